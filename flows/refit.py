@@ -1,0 +1,56 @@
+"""A new map and threshold for an old scorer: by hand, or because the traffic moved."""
+
+from prefect import flow
+
+from quorabust.settings import load_settings
+from quorabust.tasks.audit import audit
+from quorabust.tasks.calibrate import calibrate
+from quorabust.tasks.evaluate import evaluate
+from quorabust.tasks.freeze import SplitRef, freeze
+from quorabust.tasks.ingest import ingest
+from quorabust.tasks.lifecycle import finish, recorded
+from quorabust.tasks.mix import check_traffic
+from quorabust.tasks.monitor import monitor
+from quorabust.tasks.promote import promote
+from quorabust.tasks.stage import Outcome, Run
+from quorabust.tasks.train import Field, refit_field
+from quorabust.tasks.weigh import weigh
+
+
+@flow(name="quorabust-recalibrate", persist_result=False)
+def recalibrate(
+    name: str | None = None,
+    version: int | None = None,
+    labels: list[str] | None = None,
+    label_policy: str | None = None,
+    columns: dict[str, str] | None = None,
+    by: str | None = None,
+) -> Outcome:
+    """Refit a version for today's query mix and label policy, with any new labels."""
+    with recorded("recalibrate", load_settings(name=name, input={"columns": columns}), by) as run:
+        field = refit_field(run, version)
+        given = audit(run, ingest(run, labels)) if labels else None
+        return finish(run, _refit(run, field, freeze(run, labels=given, policy=label_policy)))
+
+
+@flow(name="quorabust-check", persist_result=False)
+def check(
+    traffic: list[str],
+    name: str | None = None,
+    columns: dict[str, str] | None = None,
+    by: str | None = None,
+) -> Outcome:
+    """Compare traffic with the current query mix, and refit if it has moved."""
+    with recorded("check", load_settings(name=name, input={"columns": columns}), by) as run:
+        found = monitor(run, check_traffic(run, traffic))
+        if found.outcome:
+            return finish(run, found.outcome)
+        refit = _refit(run, refit_field(run, found.version), freeze(run))
+        return finish(run, found.after_refit(refit))
+
+
+def _refit(run: Run, field: Field, split: SplitRef) -> Outcome:
+    weighting = weigh(run, split)
+    if isinstance(weighting, Outcome):
+        return weighting
+    return promote(run, evaluate(run, weighting, calibrate(run, weighting, field)))

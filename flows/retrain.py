@@ -1,0 +1,51 @@
+"""ingest -> audit -> freeze -> train -> calibrate -> evaluate -> promote"""
+
+from prefect import flow
+
+from quorabust.settings import load_settings
+from quorabust.tasks.audit import audit
+from quorabust.tasks.calibrate import calibrate
+from quorabust.tasks.evaluate import evaluate
+from quorabust.tasks.freeze import freeze
+from quorabust.tasks.ingest import ingest
+from quorabust.tasks.lifecycle import finish, recorded
+from quorabust.tasks.mix import check_arrivals
+from quorabust.tasks.promote import promote, retraining_inputs, unchanged
+from quorabust.tasks.stage import Outcome
+from quorabust.tasks.train import to_train, train, trained_field
+from quorabust.tasks.weigh import weigh
+
+
+@flow(name="quorabust-retrain", persist_result=False)
+def retrain(
+    sources: list[str],
+    name: str | None = None,
+    candidates: list[str] | None = None,
+    label_policy: str | None = None,
+    seed: int | None = None,
+    strict: bool | None = None,
+    columns: dict[str, str] | None = None,
+    by: str | None = None,
+) -> Outcome:
+    """Train on the sources, and leave the best version awaiting approval."""
+    settings = load_settings(
+        name=name,
+        candidates=candidates,
+        seed=seed,
+        audit={"strict": strict},
+        input={"columns": columns},
+    )
+    with recorded("retrain", settings, by) as run:
+        names = to_train(run)
+        split = freeze(run, audit(run, ingest(run, sources)), policy=label_policy)
+        check_arrivals(run, split)
+        weighting = weigh(run, split)
+        if isinstance(weighting, Outcome):
+            return finish(run, weighting)
+        inputs = retraining_inputs(run, weighting)
+        if outcome := unchanged(run, inputs):
+            return finish(run, outcome)
+        trainings = [train.submit(run, weighting, candidate) for candidate in names]
+        field = trained_field(run, [training.result() for training in trainings])
+        evaluated = evaluate(run, weighting, calibrate(run, weighting, field))
+        return finish(run, promote(run, evaluated, inputs))

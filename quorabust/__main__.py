@@ -1,0 +1,3 @@
+from quorabust.cli.main import main
+
+main()

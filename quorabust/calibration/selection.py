@@ -1,0 +1,66 @@
+"""Pick a method by cross-validation over groups, preferring the simpler when the gap is noise."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from quorabust.arrays import Bools, Floats, Sample, group_folds
+from quorabust.calibration.maps import Map
+from quorabust.calibration.methods import are_probabilities, fit_map
+from quorabust.metrics.bootstrap import standard_error
+from quorabust.metrics.probability import log_loss, row_log_loss
+from quorabust.metrics.ranking import roc_auc
+
+FOLDS = 5
+SIMPLEST_FIRST = ("none", "platt", "beta", "smooth_isotonic")
+Option = TypeVar("Option")
+
+
+@dataclass(frozen=True)
+class Selection:
+    map: Map
+    cross_validated_log_loss: dict[str, float]
+    runs_against_labels: bool
+
+
+def calibrate(sample: Sample, method: str = "auto", bounded: bool | None = None) -> Selection:
+    """Fit a map. Scores that run against the labels are reported, and never turned around."""
+    in_unit_range = are_probabilities(sample.scores) if bounded is None else bounded
+    losses: dict[str, float] = {}
+    if method == "auto":
+
+        def predictions(name: str) -> Floats:
+            return out_of_fold(
+                sample,
+                lambda fit, rest: fit_map(sample[fit], name, in_unit_range)(sample.scores[rest]),
+            )
+
+        trials = {name: predictions(name) for name in SIMPLEST_FIRST}
+        losses = {name: log_loss(sample.rescored(trial)) for name, trial in trials.items()}
+        method = simplest_adequate(sample, trials)
+    auc = roc_auc(sample)
+    return Selection(fit_map(sample, method, in_unit_range), losses, auc is not None and auc < 0.5)
+
+
+def out_of_fold(sample: Sample, predict: Callable[[Bools, Bools], Floats]) -> Floats:
+    """Each row's probability from a `predict(rows to fit, rows to score)` that never saw it."""
+    folds = group_folds(sample.groups, FOLDS)
+    probabilities = np.full(len(sample), 0.5)
+    for fold in np.unique(folds):
+        held_out = folds == fold
+        if sample.weights[~held_out].any():
+            probabilities[held_out] = predict(~held_out, held_out)
+    return probabilities
+
+
+def simplest_adequate(sample: Sample, trials: dict[Option, Floats]) -> Option:
+    """The first option whose log loss is within one standard error of the best."""
+    losses = {option: row_log_loss(sample.rescored(trial)) for option, trial in trials.items()}
+    best = min(losses.values(), key=sample.mean)
+    return next(
+        option
+        for option, loss in losses.items()
+        if sample.mean(loss - best) <= standard_error(sample, loss - best)
+    )

@@ -1,0 +1,101 @@
+"""Commands that score rows or read a user's file, with no flow."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from quorabust.cli.app import ColumnFlags, Reply, Sources, column_mapping
+from quorabust.cli.startup import import_xgboost, importing
+from quorabust.errors import InputError
+from quorabust.presentation import paragraphs, table
+from quorabust.settings import load_settings
+
+if TYPE_CHECKING:
+    from quorabust.serving.flips import Flips
+
+
+def predict(
+    sources: Sources,
+    out: Annotated[Path, Option(metavar="FILE", help="A .csv or .parquet file to write.")],
+    version: Annotated[int | None, Option(help="By default, the live version.")] = None,
+    threshold: Annotated[float | None, Option(help="Instead of the version's own.")] = None,
+    bundle: Annotated[Path | None, Option(help="Score with a bundle, and no registry.")] = None,
+    column: ColumnFlags = None,
+) -> Reply:
+    """Score rows: their own columns, then raw_prob, prob, is_duplicate and error."""
+    with importing():
+        import_xgboost()
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+        from quorabust.data.sources import open_sources
+        from quorabust.serving.batch import score_sources
+        from quorabust.serving.loading import from_bundle, from_registry
+
+    settings = load_settings(input={"columns": column_mapping(column)})
+    predictor = from_bundle(bundle, version) if bundle else from_registry(settings, version)
+    console = Console(stderr=True)
+    columns = (BarColumn(), "{task.completed:,.0f} rows", TimeElapsedColumn())
+    progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    with open_sources(sources, settings) as opened, progress:
+        bar = progress.add_task("", total=None)
+        summary = score_sources(
+            predictor, opened, settings.input, out, threshold, lambda n: progress.advance(bar, n)
+        )
+    return Reply(asdict(summary), str(summary))
+
+
+def flips_on(
+    traffic: list[str], first: int, second: int, columns: dict[str, str] | None
+) -> "Flips":
+    with importing():
+        import_xgboost()
+        from quorabust.data.sources import open_sources
+        from quorabust.mix.sample import traffic_rows
+        from quorabust.serving.flips import count_flips
+        from quorabust.serving.loading import from_registry
+
+    settings = load_settings(input={"columns": columns})
+    a, b = from_registry(settings, first), from_registry(settings, second)
+    with open_sources(traffic, settings) as sources:
+        return count_flips(a, b, traffic_rows(sources, a.kind, settings.input))
+
+
+def audit(
+    sources: Sources,
+    strict: Annotated[bool, Option("--strict", help="Fail at any unusable row.")] = False,
+    set_aside: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the rows that would not be used, as CSV.")
+    ] = None,
+    column: ColumnFlags = None,
+) -> Reply:
+    """Check labelled rows as `run` would, recording nothing. Exit 1 if `run` would stop."""
+    with importing():
+        from quorabust.data.audit import audit_snapshot
+        from quorabust.data.snapshot import take_snapshot
+        from quorabust.data.sources import open_sources
+        from quorabust.data.tables import write_csv
+        from quorabust.kinds import get_kind
+
+    settings = load_settings(
+        audit={"strict": strict or None}, input={"columns": column_mapping(column)}
+    )
+    kind = get_kind(settings.kind)
+    with open_sources(sources, settings) as opened:
+        if set_aside and set_aside.exists() and any(set_aside.samefile(s.path) for s in opened):
+            raise InputError(f"{set_aside} is also the input; name another file.")
+        result = audit_snapshot(take_snapshot(opened, kind, settings.input), kind)
+    if set_aside:
+        write_csv(result.set_aside, set_aside)
+    report = result.report
+    facts = report.model_dump(exclude={"findings"})
+    facts["label_counts"] = [f"{label}: {n:,}" for label, n in report.label_counts.items()]
+    stop = report.why_stop(settings.audit)
+    text = paragraphs(
+        table([], ([name.replace("_", " "), value] for name, value in facts.items())),
+        "\n".join(f"{f.check} ({f.effect}): {f}" for f in report.findings),
+        stop,
+    )
+    return Reply({**report.model_dump(mode="json"), "error": stop}, text, 1 if stop else 0)

@@ -1,0 +1,214 @@
+"""Freeze: part a model's rows into four roles that share no question, now or ever."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from quorabust.arrays import Floats, Ints
+from quorabust.data.assignment import assign_roles
+from quorabust.data.graph import QuestionGraph
+from quorabust.data.judgements import Policies, latest_judgements, mark, with_outcome
+from quorabust.data.ledger import Ledger
+from quorabust.data.roles import (
+    HELD_OUT,
+    HOLDOUT,
+    MIN_COMPONENTS,
+    NO_ROLE,
+    ROLES,
+    SUCCESSOR,
+    TRAIN,
+    RoleName,
+)
+from quorabust.data.tables import content_hash
+from quorabust.digests import Digest
+from quorabust.errors import Refused
+from quorabust.kinds.kind import Kind
+from quorabust.settings import RoleSettings
+
+# Labels given to a refit train nothing, so all of them go where the refit can use them.
+_REFIT_SHARES = np.array([0.0, 0.25, 0.40, 0.35, 0.0])
+# One component may fill at most this share of a held-out role.
+_LARGEST_COMPONENT = 0.2
+
+
+class RoleSummary(BaseModel, frozen=True):
+    hash: Digest
+    rows: int
+    fraction: float
+    positives: int
+    negatives: int
+    components: int
+
+
+class Leftovers(BaseModel, frozen=True):
+    """Rows that are in no role, and rows that are in one with a caveat."""
+
+    joins_two_roles: int
+    held_out_under_old_policy: int
+    successor_rows: int
+    trains_under_old_policy: int
+    given_rows_sharing_a_training_question: int
+
+
+@dataclass(frozen=True)
+class Frozen:
+    roles: dict[RoleName, pl.DataFrame]
+    summaries: dict[RoleName, RoleSummary]
+    unused: pl.DataFrame
+    leftovers: Leftovers
+    ledger: Ledger
+    holdout_retired: bool
+
+
+@dataclass(frozen=True)
+class Freezer:
+    """One freeze. `number` counts a model's freezes from 1."""
+
+    kind: Kind
+    policies: Policies
+    settings: RoleSettings
+    seed: int
+    ledger: Ledger
+    number: int = 1
+    holdout_spent: bool = False
+
+    def freeze(
+        self, source: pl.DataFrame, given: pl.DataFrame | None = None, flag: str | None = None
+    ) -> Frozen:
+        """`given` holds the labels given to refits so far, each with its `policy` and `batch`."""
+        source = with_outcome(mark(source, self.policies, flag, self.ledger.rows), self.policies)
+        source = latest_judgements(source.with_columns(batch=pl.lit(0, pl.Int32)))
+        rows = source.with_columns(
+            new=pl.col("arrived").is_null(), arrived=pl.col("arrived").fill_null(self.number)
+        )
+        if given is not None:
+            unseen = ~pl.col("row").is_in(self.ledger.rows["row"].implode())
+            given = given.with_columns(new=unseen, arrived=pl.lit(0, pl.Int32))
+            rows = pl.concat([rows, with_outcome(given, self.policies).select(rows.columns)])
+
+        # Superseded labels stay in the graph until roles are set, since their ids may link texts.
+        graph = QuestionGraph.of(rows)
+        question_roles, role = self._assign(rows, graph)
+        ledger = self.ledger.extended(graph.questions, question_roles, rows)
+        gathered = ((role == SUCCESSOR) & rows["current"].to_numpy()).sum()
+        retire = bool(gathered >= self.settings.successor_rows)
+        if retire:
+            ledger = ledger.with_holdout_retired()
+            settled = ledger.roles_of(graph.questions)
+            nothing_new, rng = np.zeros((2, len(rows))), np.random.default_rng(0)
+            role = assign_roles(graph, settled, nothing_new, _REFIT_SHARES, 0, rng)[1]
+
+        degrees = graph.degrees()
+        linked = (degrees[graph.left] > 1) & (degrees[graph.right] > 1)
+        rows = rows.with_columns(
+            role=pl.Series(role), group=pl.Series(graph.row_components()), linked=pl.Series(linked)
+        )
+        frozen = self._parted(latest_judgements(_with_weights(rows)), ledger, retire)
+        if self.number == 1:
+            self._refuse_if_lopsided(rows, frozen)
+        return frozen
+
+    def _assign(self, rows: pl.DataFrame, graph: QuestionGraph) -> tuple[Ints, Ints]:
+        known = self.ledger.roles_of(graph.questions)
+        held_out = [getattr(self.settings, name) for name in HELD_OUT]
+        shares = np.array([1 - sum(held_out), *held_out, 0.0])
+        largest = self._largest_held_out(len(rows))
+        if rows.select((pl.col("new") & (pl.col("batch") > 0)).any()).item():
+            shares, largest = _REFIT_SHARES, len(rows)
+        elif self.holdout_spent and self._holdout_can_judge(rows):
+            shares[[HOLDOUT, SUCCESSOR]] = shares[[SUCCESSOR, HOLDOUT]]
+        counted, positive = (rows["new"] & rows["current"]).to_numpy(), rows["positive"].to_numpy()
+        new_labels: Floats = np.array([counted & ~positive, counted & positive], dtype=np.float64)
+        rng = np.random.default_rng([self.seed, self.number])
+        return assign_roles(graph, known, new_labels, shares, largest, rng)
+
+    def _largest_held_out(self, rows: int) -> float:
+        smallest_share = min(getattr(self.settings, name) for name in HELD_OUT)
+        return float(max(10, _LARGEST_COMPONENT * smallest_share * rows))
+
+    def _holdout_can_judge(self, rows: pl.DataFrame) -> bool:
+        """The budget never blocks: a spent holdout that is short of labels is still filled."""
+        usable = rows.filter("current")
+        held = usable["positive"].filter(self.ledger.roles_of(usable["left"].to_numpy()) == HOLDOUT)
+        return min(held.sum(), (~held).sum()) >= 3 * MIN_COMPONENTS
+
+    def _parted(self, rows: pl.DataFrame, ledger: Ledger, retired: bool) -> Frozen:
+        role, current = pl.col("role"), pl.col("current")
+        rows = rows.with_columns(
+            reason=pl.when(role == NO_ROLE)
+            .then(pl.lit("joins_two_roles"))
+            .when(role == SUCCESSOR)
+            .then(pl.lit("successor"))
+            .when((role != TRAIN) & ~current)
+            .then(pl.lit("old_policy")),
+            grade=pl.when("graded").then("label"),
+        )
+        content = [*self.kind.inputs, "segment", "positive", "weight"]
+        columns = [*content, *self.kind.ids, "grade", "current", "left", "right", "row"]
+        used, unused = rows.filter(pl.col("reason").is_null()), rows.drop_nulls("reason")
+        # Groups are numbered within the role, so that rows elsewhere can't alter its folds.
+        group = (pl.col("row").min().over("group").rank("dense") - 1).cast(pl.Int64)
+        roles = {
+            name: used.filter(role == code).select(*columns, group=group)
+            for code, name in enumerate(ROLES)
+        }
+        summaries = {
+            name: RoleSummary(
+                hash=content_hash(table.select(*content, "group")),
+                rows=len(table),
+                fraction=len(table) / max(len(used), 1),
+                positives=int(table["positive"].sum()),
+                negatives=int((~table["positive"]).sum()),
+                components=table["group"].n_unique(),
+            )
+            for name, table in roles.items()
+        }
+        given = rows.filter(pl.col("batch") > 0)
+        leftovers = Leftovers(
+            joins_two_roles=int((unused["reason"] == "joins_two_roles").sum()),
+            held_out_under_old_policy=int((unused["reason"] == "old_policy").sum()),
+            successor_rows=int((unused["reason"] == "successor").sum()),
+            trains_under_old_policy=int((~roles["train"]["current"]).sum()),
+            given_rows_sharing_a_training_question=int(ledger.touch_training(given).sum()),
+        )
+        return Frozen(
+            roles, summaries, unused.select(*columns, "reason"), leftovers, ledger, retired
+        )
+
+    def _refuse_if_lopsided(self, rows: pl.DataFrame, frozen: Frozen) -> None:
+        largest = rows.filter(pl.col("group") == pl.col("group").mode().min())
+        if len(largest) <= self._largest_held_out(len(rows)):
+            return
+        for name in HELD_OUT:
+            have = frozen.summaries[name].rows
+            target = getattr(self.settings, name) * rows["current"].sum()
+            if have < target / 2:
+                texts = pl.concat([largest[column] for column in self.kind.inputs]).alias("text")
+                hubs = texts.value_counts().sort("count", "text", descending=True).head(3)
+                named = "; ".join(f"{text[:80]!r} ({count:,} rows)" for text, count in hubs.rows())
+                raise Refused(
+                    f"These rows can't be split without sharing questions: {name} would get "
+                    f"{have:,} of its {target:,.0f} rows. The largest component has "
+                    f"{len(largest):,} rows ({len(largest) / len(rows):.0%}). Its best-connected "
+                    f"questions are {named}. Remove such hubs, or add unrelated rows."
+                )
+
+
+def _with_weights(rows: pl.DataFrame) -> pl.DataFrame:
+    """Weight the held-out roles to make up for rows that would have joined two roles.
+
+    Those are mostly duplicates between well-known questions. So each role is weighted to the
+    whole source's shares of label and linkedness. A row judged again keeps its weight.
+    """
+    source = rows.filter((pl.col("batch") == 0) & pl.col("policy").is_not_null())
+    if not (source["role"] == NO_ROLE).any():
+        return rows.with_columns(weight=pl.lit(1.0))
+    stratum = ("positive", "linked")
+    overall = pl.len().over(stratum) / pl.len()
+    within = pl.len().over("role", *stratum) / pl.len().over("role")
+    weights = source.select("row", "role", weight=(overall / within).clip(0.2, 5.0))
+    weights = weights.filter(pl.col("role") > TRAIN).drop("role")
+    joined = rows.join(weights, on="row", how="left", maintain_order="left")
+    return joined.with_columns(pl.col("weight").fill_null(1.0))

@@ -1,0 +1,59 @@
+"""When two texts are one question, and two rows one row.
+
+These keys are stored in every model's ledger. Changing them needs a migration.
+"""
+
+import numpy as np
+import polars as pl
+from xxhash import xxh3_64_intdigest
+
+from quorabust.arrays import Keys
+from quorabust.data.cells import normalised
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_SCRAMBLE = np.uint64(0xBF58476D1CE4E5B9)
+
+
+def folded(texts: pl.Series) -> pl.Series:
+    return normalised(texts, "NFKC").str.to_lowercase()
+
+
+def hashes(texts: pl.Series) -> Keys:
+    """Polars' own hash may change between its releases; this one is fixed."""
+    return np.fromiter(map(xxh3_64_intdigest, texts.cast(pl.Binary).to_list()), np.uint64)
+
+
+def combine(first: Keys, second: Keys) -> Keys:
+    mixed = (first * _GOLDEN) ^ second
+    mixed ^= mixed >> np.uint64(31)
+    return mixed * _SCRAMBLE
+
+
+def text_keys(texts: pl.Series) -> tuple[Keys, Keys]:
+    """Two keys for each text: as written, and as a question.
+
+    The first ignores case and the amount of spacing, and finds repeated rows. The second
+    ignores punctuation and spaces too, and keeps roles apart. It may join "C++" with "C#",
+    which costs nothing, but it never parts two texts that a scorer can't tell apart.
+    """
+    written = folded(texts).str.replace_all(r"\s{2,}|[^\S ]", " ").str.strip_chars()
+    letters = written.str.replace_all(r"[^\w ]+", "").cast(pl.Binary).to_list()
+    bare = [text.replace(b" ", b"") for text in letters]
+    exact = hashes(written)
+    question = np.fromiter(map(xxh3_64_intdigest, bare), np.uint64)
+    only_symbols = question == xxh3_64_intdigest(b"")
+    return exact, np.where(only_symbols, exact, question)
+
+
+def with_keys(rows: pl.DataFrame, inputs: tuple[str, ...]) -> pl.DataFrame:
+    """Add each side's question key and written key, and a row key that ignores their order."""
+    count = len(rows)
+    exact, question = text_keys(pl.concat([rows[inputs[0]], rows[inputs[-1]]]))
+    first, second = exact[:count], exact[count:]
+    return rows.with_columns(
+        left=pl.Series(question[:count]),
+        right=pl.Series(question[count:]),
+        left_written=pl.Series(first),
+        right_written=pl.Series(second),
+        row=pl.Series(combine(np.minimum(first, second), np.maximum(first, second))),
+    )

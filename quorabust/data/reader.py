@@ -1,0 +1,113 @@
+"""The one reader: any source, in batches, with the line that each row came from."""
+
+import itertools
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from quorabust.data.columns import Columns, is_positional
+from quorabust.data.records import PARSERS, Record
+from quorabust.data.sources import Source
+from quorabust.errors import InputError
+from quorabust.settings import InputSettings
+
+BATCH_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Batch:
+    """`original` is every column as the file had it; `cells` is ours, by our names, as text."""
+
+    source: Source
+    lines: pl.Series
+    original: pl.DataFrame
+    cells: pl.DataFrame
+
+    def place(self, row: int) -> str:
+        return f"{self.source.name}, {self.source.unit} {self.lines[row]:,}"
+
+
+def read_batches(
+    source: Source, columns: Columns, settings: InputSettings, size: int = BATCH_ROWS
+) -> Generator[Batch, None, None]:
+    read = _parquet if source.format == "parquet" else _records
+    empty = True
+    try:
+        for lines, original, positions in read(source, columns, settings, size):
+            cells = {name: _as_text(original[:, k], source) for name, k in positions.items()}
+            empty = False
+            yield Batch(source, lines, original, pl.DataFrame(cells))
+    except OSError as error:
+        raise InputError(f"{source.name}: {error.strerror or error}.") from None
+    if empty:
+        raise InputError(f"{source.name} has no rows.")
+
+
+_Part = tuple[pl.Series, pl.DataFrame, dict[str, int]]
+
+
+def _records(
+    source: Source, columns: Columns, settings: InputSettings, size: int
+) -> Iterator[_Part]:
+    mapping = settings.columns
+    records = PARSERS[source.format](source, settings, lambda row: columns.found_in(row, mapping))
+    records = (record for record in records if "".join(record[1]).strip())
+    first = next(records, None)
+    if first is None:
+        return
+    line, header = first
+    if is_positional(mapping) and source.format != "jsonl":
+        header = [str(number) for number in range(1, len(header) + 1)]
+        records = itertools.chain([first], records)
+    positions = columns.locate(header, mapping, f"{source.name}, {source.unit} {line:,}")
+    names = _distinct(header)
+    while batch := list(itertools.islice(records, size)):
+        rows = [r[1] if len(r[1]) == len(header) else _fitted(r, header, source) for r in batch]
+        table = dict(zip(names, zip(*rows, strict=True), strict=True))
+        original = pl.DataFrame(table, schema=dict.fromkeys(names, pl.String))
+        yield pl.Series("line", [r[0] for r in batch], pl.Int64), original, positions
+
+
+def _fitted(record: Record, header: list[str], source: Source) -> list[str]:
+    """Spreadsheets pad rows, and headers, with empty cells. Any other mismatch is an error."""
+    line, fields = record
+    if "".join(fields[len(header) :] + header[len(fields) :]).strip():
+        hint = " Is a separator inside text unquoted?" if len(fields) > len(header) else ""
+        raise InputError(
+            f"{source.name}, {source.unit} {line:,}: {len(fields)} fields under a header of "
+            f"{len(header)}.{hint}"
+        )
+    return (fields + [""] * len(header))[: len(header)]
+
+
+def _distinct(header: Sequence[str]) -> list[str]:
+    names: dict[str, None] = {}
+    for number, cell in enumerate(header, start=1):
+        name = cell.strip() or f"column_{number}"
+        while name in names:
+            name += f"_{number}"
+        names[name] = None
+    return list(names)
+
+
+def _parquet(
+    source: Source, columns: Columns, settings: InputSettings, size: int
+) -> Iterator[_Part]:
+    try:
+        table = pl.scan_parquet(source.path, glob=False, hive_partitioning=False)
+        positions = columns.locate(table.collect_schema().names(), settings.columns, source.name)
+        # Larger steps than for text, since each one decodes the row groups that it touches.
+        step = 5 * size
+        for start in range(0, table.select(pl.len()).collect().item(), step):
+            part = table.slice(start, step).collect()
+            yield pl.int_range(start + 1, start + 1 + len(part), eager=True), part, positions
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"{source.name} can't be read as Parquet: {error}") from None
+
+
+def _as_text(column: pl.Series, source: Source) -> pl.Series:
+    try:
+        return (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
+    except pl.exceptions.PolarsError:
+        raise InputError(f"{source.name}: column {column.name} holds {column.dtype}.") from None

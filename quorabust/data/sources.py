@@ -1,0 +1,130 @@
+"""Turn what a user names (a file, a glob, S3, a SQL query, stdin) into local files."""
+
+import glob
+import gzip
+import json
+import shutil
+import sys
+import tempfile
+import uuid
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from quorabust.errors import InputError
+from quorabust.settings import Settings
+
+_BINARY_FORMATS = {".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx"}
+_FORMATS = {**_BINARY_FORMATS, ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    path: Path
+    format: str
+
+    @property
+    def unit(self) -> str:
+        """What a position in this source is called."""
+        return "row" if self.format in _BINARY_FORMATS.values() else "line"
+
+
+def check_names(names: Sequence[str]) -> None:
+    """Refuse an address that could hold a password, before it is logged or stored anywhere."""
+    for name in names:
+        scheme, found, rest = name.partition("://")
+        if found and (scheme != "s3" or "@" in rest.partition("/")[0]):
+            raise InputError(
+                "A source is a file, a glob, s3://bucket/key (with no credentials) or sql:NAME. "
+                "For a database, put its url and query under [sql.NAME] in quorabust.toml."
+            )
+
+
+def is_plain_file(name: str) -> bool:
+    """Whether a look at its start is cheap, and uses nothing up, as it would a pipe."""
+    path = Path(name).expanduser()
+    special = name.startswith(("s3://", "sql:")) or name == "-" or name.endswith(".gz")
+    return not special and (path.is_file() or path.is_dir() or not path.exists())
+
+
+@contextmanager
+def open_sources(names: Sequence[str], settings: Settings) -> Iterator[list[Source]]:
+    check_names(names)
+    if not names:
+        raise InputError("Name at least one source.")
+    with tempfile.TemporaryDirectory(prefix="quorabust-") as folder:
+        scratch = Path(folder)
+        files = dict(file for name in names for file in _fetch(name, settings, scratch))
+        yield [_unpacked(name, path, scratch) for name, path in files.items()]
+
+
+def _fetch(name: str, settings: Settings, scratch: Path) -> Iterator[tuple[str, Path]]:
+    if name.startswith("s3://"):
+        yield from _download(name, scratch)
+    elif name.startswith("sql:"):
+        yield name, _query(name.removeprefix("sql:"), settings, scratch)
+    elif name == "-":
+        with (scratch / "stdin").open("wb") as file:
+            shutil.copyfileobj(sys.stdin.buffer, file)
+        yield "standard input", scratch / "stdin"
+    elif (path := Path(name).expanduser()).is_dir():
+        raise InputError(f"{name} is a folder; name its files, as in '{path / '*.csv'}'.")
+    elif path.is_file():
+        yield name, path
+    elif path.exists():
+        # A pipe can be read only once, and the reader looks at a file's start before its rows.
+        with path.open("rb") as pipe, (copy := scratch / uuid.uuid4().hex).open("wb") as file:
+            shutil.copyfileobj(pipe, file)
+        yield name, copy
+    else:
+        matches = sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207 (may be absolute)
+        files = [match for match in matches if Path(match).is_file()]
+        if not files:
+            raise InputError(f"{name}: no such file.")
+        yield from ((match, Path(match)) for match in files)
+
+
+def _download(url: str, scratch: Path) -> Iterator[tuple[str, Path]]:
+    from quorabust.store.s3 import S3Store
+
+    bucket, _, key = url.removeprefix("s3://").partition("/")
+    store = S3Store(f"s3://{bucket}")
+    if key and not key.endswith("/") and store.size(key) is not None:
+        keys = [key]
+    else:
+        listed = store.objects(under=f"{key.rstrip('/')}/" if key else "")
+        # Folder markers are empty, and _SUCCESS or .crc files are a writer's bookkeeping.
+        keys = [o.key for o in listed if o.size and PurePosixPath(o.key).name[0] not in "._"]
+    if not keys:
+        raise InputError(f"{url}: no such object, and nothing under that prefix.")
+    for found in keys:
+        path = scratch / (uuid.uuid4().hex + "".join(PurePosixPath(found).suffixes[-2:]))
+        store.download(found, path)
+        yield f"s3://{bucket}/{found}", path
+
+
+def _query(name: str, settings: Settings, scratch: Path) -> Path:
+    from quorabust.registry.database import read_only_query
+
+    if name not in settings.sql:
+        raise InputError(f"sql:{name}: quorabust.toml has no [sql.{name}] with a url and a query.")
+    source, path = settings.sql[name], scratch / f"{uuid.uuid4().hex}.jsonl"
+    with path.open("w", encoding="utf-8") as file:
+        for row in read_only_query(source.url.get_secret_value(), source.query):
+            file.write(json.dumps(row, default=str, ensure_ascii=False) + "\n")
+    return path
+
+
+def _unpacked(name: str, path: Path, scratch: Path) -> Source:
+    if path.suffix.lower() == ".gz":
+        plain = scratch / (uuid.uuid4().hex + Path(path.stem).suffix)
+        try:
+            with gzip.open(path) as packed, plain.open("wb") as file:
+                shutil.copyfileobj(packed, file)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise InputError(f"{name} is not a whole gzip file: {error}.") from None
+        path = plain
+    return Source(name, path, _FORMATS.get(path.suffix.lower(), "delimited"))

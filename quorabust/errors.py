@@ -1,0 +1,33 @@
+"""Failures that a user can act on. Each says what is wrong, where, and what to type next."""
+
+
+class QuorabustError(Exception):
+    """Shown as one message with no traceback."""
+
+    exit_status = 1
+
+    def __init__(self, message: str, next_command: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.next_command = next_command
+
+    def __str__(self) -> str:
+        return f"{self.message}\nRun: {self.next_command}" if self.next_command else self.message
+
+
+class InputError(QuorabustError, ValueError):
+    """A file, setting or argument can't be used as given."""
+
+
+class IntegrityError(QuorabustError):
+    """An artifact is missing, or its bytes don't match its hash."""
+
+
+class Unavailable(QuorabustError):
+    """A service didn't answer. The only kind of failure that is worth a retry."""
+
+
+class Refused(QuorabustError):
+    """A gate, a missing approval or a stale binding forbids the action."""
+
+    exit_status = 3

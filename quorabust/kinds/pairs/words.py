@@ -1,0 +1,85 @@
+"""Texts as flat arrays of words, so that no feature needs a Python loop over rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from quorabust.arrays import Array, Ints, run_starts
+from quorabust.data.keys import folded
+
+# Scripts that don't put spaces between words get a token for each character.
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+FIRST_ONLY, SECOND_ONLY, SHARED = range(3)
+
+
+def cleaned(texts: pl.Series) -> pl.Series:
+    """Lower case, with a space for each run of punctuation."""
+    return folded(texts).str.replace_all(r"[^\w ]+", " ")
+
+
+def spaced(texts: pl.Series) -> pl.Series:
+    return texts.str.replace_all(_UNSPACED, " ${0} ")
+
+
+def both_sides(rows: pl.DataFrame) -> pl.Series:
+    """Every first question, then every second."""
+    return pl.concat([rows["question1"], rows["question2"]])
+
+
+@dataclass(frozen=True)
+class Words:
+    """For each word in reading order, its `text` and its `code` in this batch's vocabulary."""
+
+    vocabulary: pl.Series
+    code: Ints
+    text: Ints
+    lengths: Ints
+
+    @classmethod
+    def of(cls, cleaned_texts: pl.Series) -> "Words":
+        pieces = cleaned_texts.str.split(" ")
+        flat = pieces.explode()
+        is_word = flat != ""
+        text = np.repeat(np.arange(len(pieces)), pieces.list.len().to_numpy())[is_word.to_numpy()]
+        flat = flat.filter(is_word)
+        vocabulary = flat.unique(maintain_order=True)
+        code = flat.cast(pl.Enum(vocabulary)).to_physical().to_numpy().astype(np.int64)
+        return cls(vocabulary, code, text, np.bincount(text, minlength=len(pieces)))
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """Each pair's distinct terms, in order of row and term, and which side has them."""
+
+    pairs: int
+    row: Array
+    term: Array
+    side: Array
+
+    @classmethod
+    def of(cls, pairs: int, text: Ints, term: Array, bits: int) -> "Overlap":
+        """`text` counts through the first questions and then the second. Terms fit in `bits`."""
+        second = text >= pairs
+        # One sort of packed integers puts a shared term's two mentions next to each other.
+        packed = ((text - pairs * second) << (bits + 1)) | (term << 1) | second
+        packed.sort()
+        key = packed >> 1
+        first = np.flatnonzero(run_starts(key))
+        last = np.append(first[1:], len(key))[: len(first)] - 1
+        lowest, key = packed[first] & 1, key[first]
+        side = lowest + 2 * ((packed[last] & 1) - lowest)
+        return cls(pairs, key >> bits, key & ((1 << bits) - 1), side)
+
+    def by_side(self, values: Array | None = None) -> Array:
+        """Sums, or counts, as three rows: first only, second only, shared."""
+        sums = np.bincount(self.side * self.pairs + self.row, values, 3 * self.pairs)
+        return sums.reshape(3, self.pairs)
+
+
+def jaccard(words: Words) -> Array:
+    """Of each pair's sets of words; 1 where both are empty."""
+    bits = len(words.vocabulary).bit_length()
+    counts = Overlap.of(len(words.lengths) // 2, words.text, words.code, bits).by_side()
+    union = counts.sum(axis=0)
+    return np.where(union > 0, counts[SHARED] / np.maximum(union, 1), 1.0)

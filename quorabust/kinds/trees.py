@@ -1,0 +1,67 @@
+"""Gradient-boosted trees over a dense feature matrix."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+import xgboost
+
+from quorabust.arrays import Array, Floats
+
+_PATIENCE = 20
+
+
+@dataclass(frozen=True)
+class Trees:
+    booster: xgboost.Booster
+
+    @classmethod
+    def fit(
+        cls,
+        train: tuple[Array, pl.DataFrame],
+        tuning: tuple[Array, pl.DataFrame],
+        parameters: Mapping[str, float],
+        rounds: int,
+    ) -> "Trees":
+        def matrix(
+            features: Array, rows: pl.DataFrame, like: xgboost.DMatrix | None = None
+        ) -> xgboost.DMatrix:
+            return xgboost.QuantileDMatrix(
+                features,
+                rows["positive"].to_numpy(),
+                weight=rows["weight"].to_numpy() if like else None,
+                ref=like,
+                max_bin=int(parameters.get("max_bin", 256)),
+                nthread=int(parameters.get("nthread", 0)),
+            )
+
+        training = matrix(*train)
+        booster = xgboost.train(
+            {"objective": "binary:logistic", "tree_method": "hist", **parameters},
+            training,
+            rounds,
+            evals=[(matrix(*tuning, like=training), "tuning")],
+            early_stopping_rounds=_PATIENCE,
+            verbose_eval=False,
+        )
+        # Rounds past the best are cut off here, so that no loader has to remember to skip them.
+        return cls._for_scoring(booster[: booster.best_iteration + 1])
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Trees":
+        return cls._for_scoring(xgboost.Booster(model_file=bytearray(data)))
+
+    @classmethod
+    def _for_scoring(cls, booster: xgboost.Booster) -> "Trees":
+        # Scoring already runs a chunk on each core.
+        booster.set_param({"nthread": 1})
+        booster.num_features()  # applies the setting now, not in a race between those threads
+        return cls(booster)
+
+    def to_bytes(self) -> bytes:
+        return bytes(self.booster.save_raw("ubj"))
+
+    def score(self, features: Array) -> Floats:
+        scores = self.booster.inplace_predict(features, validate_features=False)
+        return np.asarray(scores, dtype=np.float64).reshape(-1)

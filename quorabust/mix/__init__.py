@@ -1,0 +1,1 @@
+"""Query mixes: has the traffic moved, and do the labelled rows still cover it?"""

@@ -1,0 +1,116 @@
+"""Tell two sets of rows apart. The better that works, the further apart their mixes are."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+import scipy
+
+from quorabust.arrays import Bools, Floats, Ints, Sample, group_folds, totals
+from quorabust.data.graph import QuestionGraph
+from quorabust.kinds.kind import Kind, Profile
+from quorabust.metrics.tally import tally
+
+_FOLDS = 3
+_FALSE_ALARM_RATE = 0.001
+
+
+@dataclass(frozen=True)
+class Separation:
+    """Each row's out-of-fold score for "looks like the new rows", and how far that parts them.
+
+    `distance` is the largest gap between the shares of new and old rows above any score. It is
+    a cautious estimate of the share of new rows that would have to be swapped to match the old.
+    """
+
+    scores: Floats
+    is_new: Bools
+    distance: float
+    by_chance: float
+
+    @property
+    def significant(self) -> bool:
+        return self.distance > self.by_chance
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """Old rows followed by new ones. `by_segment` is None unless both declare segments."""
+
+    rows: pl.DataFrame
+    profile: Profile
+    by_text: Separation
+    by_segment: Separation | None
+
+    @classmethod
+    def of(cls, old: pl.DataFrame, new: pl.DataFrame, kind: Kind) -> "Contrast":
+        columns = [*kind.inputs, "segment", "left", "right", "row"]
+        rows = pl.concat([old.select(columns), new.select(columns)])
+        is_new = np.arange(len(rows)) >= len(old)
+        groups, profile = _groups(rows), kind.profile(rows)
+        by_text = _separate(is_new, groups, _text_classifier(profile, is_new))
+        if not (old["segment"].count() and new["segment"].count()):
+            return cls(rows, profile, by_text, None)
+        by_segment = _separate(is_new, groups, _segment_classifier(segment_codes(rows), is_new))
+        return cls(rows, profile, by_text, by_segment)
+
+    @property
+    def separations(self) -> list[Separation]:
+        return [self.by_text, self.by_segment] if self.by_segment else [self.by_text]
+
+
+def segment_codes(rows: pl.DataFrame) -> Ints:
+    return rows["segment"].rank("dense").fill_null(0).to_numpy().astype(np.int64)
+
+
+def _groups(rows: pl.DataFrame) -> Ints:
+    """Rows that share a question share a fold, or remembering it would pass for a shift."""
+    components = QuestionGraph.of(rows).row_components()
+    # A giant component would leave its fold nothing to learn from, so it is parted by row.
+    giant = np.bincount(components)[components] > len(rows) / 10
+    return np.where(giant, -rows["row"].rank("dense").to_numpy().astype(np.int64), components)
+
+
+def _separate(is_new: Bools, groups: Ints, classify: Callable[[Bools], Floats]) -> Separation:
+    folds, scores = group_folds(groups, _FOLDS), np.zeros(len(is_new))
+    for fold in range(_FOLDS):
+        fit = folds != fold
+        if is_new[fit].any() and not is_new[fit].all():
+            scores[~fit] = classify(fit)[~fit]
+    counts = tally(Sample.of(scores, is_new))
+    gaps = counts.negative.cumsum() / (~is_new).sum() - counts.positive.cumsum() / is_new.sum()
+    # The one-sided Kolmogorov-Smirnov bound, counting groups rather than rows. Its variance
+    # is doubled, because each fold is scored by a model that was fitted on the others.
+    spread = sum(1 / len(np.unique(groups[side])) for side in (is_new, ~is_new))
+    by_chance = np.sqrt(-np.log(_FALSE_ALARM_RATE) * spread)
+    return Separation(scores, is_new, float(max(gaps.max(), 0)), float(by_chance))
+
+
+def _text_classifier(profile: Profile, is_new: Bools) -> Callable[[Bools], Floats]:
+    """Ridge regression on unit-length rows of traits, with both sides weighted equally."""
+    traits = profile.traits[:, np.flatnonzero(profile.traits.sum(axis=0) > 1)]
+    traits = scipy.sparse.diags_array(1 / np.sqrt(np.maximum(traits.sum(axis=1), 1))) @ traits
+
+    def classify(fit: Bools) -> Floats:
+        sizes = np.bincount(is_new[fit])
+        root = np.sqrt(sizes.min() / sizes)[is_new[fit].astype(int)]
+        target = root * np.where(is_new[fit], 1.0, -1.0)
+        design = scipy.sparse.diags_array(root) @ traits[fit]
+        weights = scipy.sparse.linalg.lsqr(design, target, damp=1.0, iter_lim=25)[0]
+        scores: Floats = traits @ weights
+        return scores
+
+    return classify
+
+
+def _segment_classifier(codes: Ints, is_new: Bools) -> Callable[[Bools], Floats]:
+    def classify(fit: Bools) -> Floats:
+        new, old = (
+            totals(codes, (fit & side) / (fit & side).sum(), codes.max() + 1) + 1 / fit.sum()
+            for side in (is_new, ~is_new)
+        )
+        ratio: Floats = (new / old)[codes]
+        return ratio
+
+    return classify

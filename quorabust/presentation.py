@@ -1,0 +1,79 @@
+"""Views as plain text, for the terminal and for a run's summary in Prefect."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+_METRICS = (
+    *("roc_auc", "pr_auc", "log_loss", "brier", "ece", "excess_ece"),
+    *("threshold", "precision", "recall", "f1"),
+)
+
+
+def cell(value: object) -> str:
+    if value is None or value == []:
+        return "-"
+    if isinstance(value, float):
+        return f"{value:.4f}"
+    if isinstance(value, list):
+        return ", ".join(map(cell, value))
+    if isinstance(value, int) and not isinstance(value, bool):
+        return f"{value:,}"
+    text = " ".join(str(value).split())
+    is_digest = len(text) == 64 and not text.strip("0123456789abcdef")
+    return text[:12] if is_digest else text
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [[cell(value) for value in row] for row in rows]
+    if any(header):
+        lines.insert(0, list(header))
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join(
+        "  ".join(text.ljust(width) for text, width in zip(line, widths, strict=True)).rstrip()
+        for line in lines
+    )
+
+
+def paragraphs(*parts: str | None) -> str:
+    return "\n\n".join(filter(None, parts))
+
+
+def next_step(command: str | None) -> str | None:
+    return f"Next: {command}" if command else None
+
+
+def metrics_table(columns: Mapping[str, Mapping[str, Any] | None]) -> str | None:
+    shown = {title: values for title, values in columns.items() if values}
+    if not shown:
+        return None
+    rows = [[name, *(values.get(name) for values in shown.values())] for name in _METRICS]
+    counts = (
+        " / ".join(f"{values[name]:,}" for name in ("tp", "fp", "fn", "tn"))
+        for values in shown.values()
+    )
+    return table(["holdout", *shown], [*rows, ["tp / fp / fn / tn", *counts]])
+
+
+def comparison(view: Mapping[str, Any]) -> str | None:
+    return metrics_table(
+        {
+            f"version {view['version']} ({view['candidate']})": view["holdout"],
+            f"live (version {view.get('compared_with')})": view.get("live_holdout"),
+            "control": view.get("control"),
+        }
+    )
+
+
+def gates_table(gates: Sequence[Mapping[str, Any]]) -> str:
+    rows = ([("pass" if g["passed"] else "FAIL"), g["gate"], g["sentence"]] for g in gates)
+    return table([], rows)
+
+
+def outcome_text(outcome: Mapping[str, Any]) -> str:
+    news = outcome["state"] != "no_change"
+    return paragraphs(
+        comparison(outcome) if news else None,
+        gates_table(outcome.get("gates", [])) if news else None,
+        outcome["message"],
+        next_step(outcome["next"]),
+    )

@@ -1,0 +1,1 @@
+"""What stands between a version and being live: gates, approvals and one transaction."""

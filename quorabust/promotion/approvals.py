@@ -1,0 +1,119 @@
+"""An approver's judgement of one evaluation."""
+
+from collections.abc import Sequence
+
+from quorabust.errors import InputError, Refused
+from quorabust.promotion.verdicts import INTEGRITY_GATES
+from quorabust.registry import schema as t
+from quorabust.registry.model_state import ModelState
+from quorabust.registry.records import add, signature
+from quorabust.settings import ApprovalSettings
+
+
+def approve(
+    model: ModelState,
+    number: int,
+    settings: ApprovalSettings,
+    by: str | None = None,
+    reason: str | None = None,
+    waive: Sequence[str] = (),
+) -> t.Version:
+    version = model.version(number)
+    require_standing(model, version)
+    evaluation, signed = version.evaluation, signature(model.db, by)
+    _check_waivers(model, version, waive, reason)
+    approval = t.Approval(
+        evaluation_id=evaluation.id,
+        approves=True,
+        waived=sorted(set(waive)),
+        reason=reason,
+        **signed,
+    )
+    if settings.separate_approver or evaluation.separate_approver:
+        for run in (version.run, evaluation.run):
+            if same_person(approval, run):
+                raise Refused(
+                    f"{run.by} started the run behind version {number}, so someone else, under "
+                    "another name and database login, must approve it."
+                )
+    if approval.by.casefold() not in model.approvers(evaluation):
+        _record(model, evaluation, approval)
+    return version
+
+
+def reject(
+    model: ModelState, number: int, by: str | None = None, reason: str | None = None
+) -> t.Version:
+    version = model.version(number)
+    if (state := model.state(version)) in ("live", "retired"):
+        step = model.command("rollback") if state == "live" else None
+        raise Refused(f"Version {number} is {state}; there is nothing to reject.", step)
+    rejection = t.Approval(
+        evaluation_id=version.evaluation.id,
+        approves=False,
+        waived=[],
+        reason=reason,
+        **signature(model.db, by),
+    )
+    _record(model, version.evaluation, rejection)
+    return version
+
+
+def same_person(one: t.Signed, other: t.Signed) -> bool:
+    same_login = one.db_login is not None and one.db_login == other.db_login
+    return same_login or one.by.casefold() == other.by.casefold()
+
+
+def require_current(model: ModelState, version: t.Version) -> None:
+    if why := model.why_stale(version):
+        raise Refused(why, model.command(f"recalibrate --version {version.number}"))
+
+
+def require_standing(model: ModelState, version: t.Version) -> None:
+    """The latest evaluation must still describe the choice that is about to be made."""
+    require_current(model, version)
+    number, state, evaluation = version.number, model.state(version), version.evaluation
+    again = model.command(f"evaluate {number}")
+    if state == "live":
+        raise Refused(f"Version {number} is already live.")
+    if state == "retired":
+        raise Refused(
+            f"Version {number} was live before.", model.command(f"rollback --to {number}")
+        )
+    if state == "rejected":
+        who = next(a.by for a in evaluation.approvals if not a.approves)
+        raise Refused(f"Version {number} was rejected by {who}.", again)
+    if model.has_lapsed(evaluation):
+        live = f"version {model.live.number} is live now" if model.live else "nothing is live now"
+        moved = evaluation.promotion_id != model.moment[-1]
+        cause = (
+            f"what is live has changed ({live})" if moved else "its binding changed and came back"
+        )
+        raise Refused(f"Version {number}'s evaluation and approvals have lapsed: {cause}.", again)
+
+
+def failed_gates(evaluation: t.Evaluation) -> str:
+    return " ".join(f"{v.gate}: {v.sentence}" for v in evaluation.verdicts if not v.passed)
+
+
+def _check_waivers(
+    model: ModelState, version: t.Version, waive: Sequence[str], reason: str | None
+) -> None:
+    failed = [verdict.gate for verdict in version.evaluation.verdicts if not verdict.passed]
+    refusal = f"Version {version.number} failed a gate. {failed_gates(version.evaluation)}"
+    if set(failed) & set(INTEGRITY_GATES):
+        again = model.command(f"evaluate {version.number}")
+        raise Refused(f"{refusal} Binding and integrity can't be waived.", again)
+    if needless := sorted(set(waive) - set(failed)):
+        raise InputError(f"Version {version.number} didn't fail {', '.join(needless)}.")
+    if set(failed) - set(waive):
+        flags = " ".join(f"--waive {gate}" for gate in failed)
+        step = model.command(f"approve {version.number} {flags} --reason WHY")
+        raise Refused(f"{refusal} If that trade is deliberate, waive it.", step)
+    if waive and not (reason or "").strip():
+        raise InputError("A waiver needs a --reason.")
+
+
+def _record(model: ModelState, evaluation: t.Evaluation, approval: t.Approval) -> None:
+    add(model.db, approval)
+    model.db.expire(evaluation, ["approvals"])

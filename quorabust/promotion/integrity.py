@@ -1,0 +1,55 @@
+"""The gates that no one can waive."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from quorabust.arrays import Floats
+from quorabust.digests import Digest
+from quorabust.errors import IntegrityError
+from quorabust.promotion.verdicts import Verdict
+from quorabust.serving.manifest import version_artifacts
+from quorabust.serving.predictor import Predictor
+from quorabust.store import Artifacts
+
+PROBE_ROWS = 200
+
+
+def binding_current(why_stale: str) -> Verdict:
+    sentence = why_stale or "Calibrated for this scorer, today's query mix and label policy."
+    return Verdict("binding_current", not why_stale, float(bool(why_stale)), 0, sentence)
+
+
+def roles_disjoint(roles: Mapping[str, Sequence[pl.DataFrame]]) -> Verdict:
+    """`roles` has, for each role, every table that this version or its holdout used as that."""
+    questions = [
+        pl.concat([table[side] for table in tables for side in ("left", "right")]).unique()
+        for tables in roles.values()
+    ]
+    together = pl.concat(questions)
+    shared = len(together) - together.n_unique()
+    return Verdict.at_most("roles_disjoint", shared, 0, "{value:,} questions are in two roles.")
+
+
+def artifacts_intact(store: Artifacts, version: Digest) -> Verdict:
+    try:
+        count = len(version_artifacts(store, version))
+    except IntegrityError as error:
+        return Verdict("artifacts_intact", False, 1, 0, error.message)
+    return Verdict("artifacts_intact", True, 0, 0, f"All {count} artifacts match their hashes.")
+
+
+def reproducible(
+    reloaded: Predictor, probe: pl.DataFrame, holdout: pl.DataFrame, evaluated: Floats
+) -> Verdict:
+    """A fresh load must score as the scorer did before it was saved, and as it was evaluated."""
+    some = np.arange(len(holdout))[:: -max(1, len(holdout) // PROBE_ROWS)]
+    differences = np.concatenate(
+        [
+            reloaded.score(probe)[0] - probe["score"].to_numpy(),
+            reloaded.score(holdout[some])[1] - evaluated[some],
+        ]
+    )
+    sentence = "Reloaded, and in another batch, its scores move by at most {value:.1e}."
+    return Verdict.at_most("reproducible", float(np.abs(differences).max()), 1e-6, sentence)

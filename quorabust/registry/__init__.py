@@ -1,0 +1,1 @@
+"""The SQL registry: an append-only record of everything that was done to a model."""

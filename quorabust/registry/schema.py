@@ -1,0 +1,423 @@
+"""The registry's tables. Rows are only ever inserted; what is current is the latest row."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, ClassVar
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    DateTime,
+    Dialect,
+    Double,
+    ForeignKey,
+    MetaData,
+    String,
+    Text,
+)
+from sqlalchemy import UniqueConstraint as Unique
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+from sqlalchemy.types import TypeDecorator
+
+from quorabust.calibration.binding import Binding
+from quorabust.data.policy import LabelPolicy
+
+
+class Utc(TypeDecorator[datetime]):
+    """SQLite forgets time zones."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+def _to(column: str, index: bool = False, primary_key: bool = False) -> Any:
+    return mapped_column(ForeignKey(column), index=index, primary_key=primary_key)
+
+
+Id = Annotated[int, mapped_column(primary_key=True)]
+Key = Annotated[str, mapped_column(String(64), primary_key=True)]
+Hash = Annotated[str, mapped_column(String(64))]
+Model = Annotated[str, mapped_column(index=True)]
+Now = Annotated[datetime, mapped_column(Utc, default=lambda: datetime.now(UTC))]
+Json = Annotated[dict[str, Any], mapped_column(JSON)]
+Names = Annotated[list[str], mapped_column(JSON)]
+ARTIFACT = "artifacts.digest"
+
+
+class Record(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "pk": "pk_%(table_name)s",
+        }
+    )
+    type_annotation_map: ClassVar[dict[Any, Any]] = {str: Text, float: Double}
+
+
+class Signed:
+    """`by` is the name that was given; the other two are what the systems saw."""
+
+    by: Mapped[str] = mapped_column("actor")
+    os_user: Mapped[str]
+    db_login: Mapped[str | None]
+    at: Mapped[Now]
+
+
+class Artifact(Record):
+    __tablename__ = "artifacts"
+    digest: Mapped[Key]
+    size: Mapped[int] = mapped_column(BigInteger)
+
+
+class Run(Signed, Record):
+    __tablename__ = "runs"
+    id: Mapped[Id]
+    model: Mapped[Model]
+    flow: Mapped[str]
+    prefect_run_id: Mapped[str | None]
+    settings: Mapped[Json]
+    packages: Mapped[Json]
+    outcome: Mapped["RunOutcome | None"] = relationship(viewonly=True)
+
+
+class RunOutcome(Record):
+    """A run that was killed has none. `inputs` fingerprints all that a retraining depends on."""
+
+    __tablename__ = "run_outcomes"
+    run_id: Mapped[int] = _to("runs.id", primary_key=True)
+    state: Mapped[str]
+    message: Mapped[str]
+    version_id: Mapped[int | None] = _to("versions.id")
+    inputs: Mapped[Hash | None]
+    rows_to_label: Mapped[str | None] = _to(ARTIFACT)
+    at: Mapped[Now]
+    version: Mapped["Version | None"] = relationship(viewonly=True)
+
+
+class Snapshot(Record):
+    __tablename__ = "snapshots"
+    digest: Mapped[Key]
+    artifact: Mapped[str] = _to(ARTIFACT)
+    rows: Mapped[int]
+
+
+class Ingest(Record):
+    """One reading of some files. `key` fingerprints their names, bytes and reading options."""
+
+    __tablename__ = "ingests"
+    key: Mapped[Key]
+    snapshot_digest: Mapped[str] = _to("snapshots.digest")
+    sources: Mapped[Names]
+    origins: Mapped[str] = _to(ARTIFACT)
+    run_id: Mapped[int] = _to("runs.id")
+    snapshot: Mapped[Snapshot] = relationship(viewonly=True)
+
+
+class Audit(Record):
+    __tablename__ = "audits"
+    ingest_key: Mapped[str] = _to("ingests.key", primary_key=True)
+    report: Mapped[Json]
+    usable: Mapped[str] = _to(ARTIFACT)
+    set_aside: Mapped[str] = _to(ARTIFACT)
+    ingest: Mapped[Ingest] = relationship(viewonly=True)
+
+
+class Policy(Record):
+    __tablename__ = "label_policies"
+    digest: Mapped[Key]
+    name: Mapped[str]
+    guidelines: Mapped[str]
+    positive_at: Mapped[float | None]
+    standard: Mapped[str]
+
+    @property
+    def value(self) -> LabelPolicy:
+        return LabelPolicy(self.name, self.guidelines, self.positive_at, self.standard)
+
+
+class PolicyChange(Signed, Record):
+    __tablename__ = "policy_changes"
+    id: Mapped[Id]
+    model: Mapped[Model]
+    label_policy: Mapped[str] = _to("label_policies.digest")
+    policy: Mapped[Policy] = relationship(viewonly=True, lazy="joined")
+
+
+class QueryMix(Record):
+    __tablename__ = "query_mixes"
+    digest: Mapped[Key]
+    sample: Mapped[str] = _to(ARTIFACT)
+    rows: Mapped[int]
+
+
+class MixCheck(Record):
+    """`split_id` is the newest freeze whose arrivals were checked; None for real traffic."""
+
+    __tablename__ = "mix_checks"
+    id: Mapped[Id]
+    model: Mapped[Model]
+    run_id: Mapped[int] = _to("runs.id")
+    split_id: Mapped[int | None] = _to("splits.id")
+    verdict: Mapped[str]
+    report: Mapped[Json]
+    at: Mapped[Now]
+    split: Mapped["Split | None"] = relationship(viewonly=True)
+
+
+class MixChange(Record):
+    __tablename__ = "mix_changes"
+    id: Mapped[Id]
+    model: Mapped[Model]
+    query_mix: Mapped[str] = _to("query_mixes.digest")
+    check_id: Mapped[int] = _to("mix_checks.id")
+    mix: Mapped[QueryMix] = relationship(viewonly=True)
+    check: Mapped[MixCheck] = relationship(viewonly=True)
+
+
+class Split(Record):
+    """One freeze. `given_*` is the refit's labels, if it had any; `all_given`, all so far."""
+
+    __tablename__ = "splits"
+    __table_args__ = (Unique("model", "number"),)
+    id: Mapped[Id]
+    model: Mapped[str]
+    number: Mapped[int]
+    kind: Mapped[str]
+    audit_key: Mapped[str] = _to("audits.ingest_key")
+    label_policy: Mapped[str] = _to("label_policies.digest")
+    given_audit_key: Mapped[str | None] = _to("audits.ingest_key")
+    given_hash: Mapped[Hash | None]
+    all_given: Mapped[str | None] = _to(ARTIFACT)
+    ledger_questions: Mapped[str] = _to(ARTIFACT)
+    ledger_rows: Mapped[str] = _to(ARTIFACT)
+    unused: Mapped[str] = _to(ARTIFACT)
+    leftovers: Mapped[Json]
+    holdout_generation: Mapped[int]
+    run_id: Mapped[int] = _to("runs.id")
+    audit: Mapped[Audit] = relationship(viewonly=True, foreign_keys="Split.audit_key")
+    policy: Mapped[Policy] = relationship(viewonly=True)
+    roles: Mapped[list["Role"]] = relationship(viewonly=True, order_by="Role.id")
+
+    def role(self, name: str) -> "Role":
+        return next(role for role in self.roles if role.name == name)
+
+
+class Role(Record):
+    __tablename__ = "roles"
+    __table_args__ = (Unique("split_id", "name"),)
+    id: Mapped[Id]
+    split_id: Mapped[int] = _to("splits.id")
+    name: Mapped[str]
+    hash: Mapped[Hash]
+    artifact: Mapped[str] = _to(ARTIFACT)
+    rows: Mapped[int]
+    fraction: Mapped[float]
+    positives: Mapped[int]
+    negatives: Mapped[int]
+    components: Mapped[int]
+
+
+class Weighting(Record):
+    """A split's held-out rows, weighted to a query mix. `weights` is None if they match it."""
+
+    __tablename__ = "weightings"
+    __table_args__ = (Unique("split_id", "query_mix"),)
+    id: Mapped[Id]
+    split_id: Mapped[int] = _to("splits.id")
+    query_mix: Mapped[str] = _to("query_mixes.digest")
+    weights: Mapped[str | None] = _to(ARTIFACT)
+    uncovered_share: Mapped[float]
+    support: Mapped[Json]
+    split: Mapped[Split] = relationship(viewonly=True)
+    mix: Mapped[QueryMix] = relationship(viewonly=True)
+
+
+class Scorer(Record):
+    __tablename__ = "scorers"
+    digest: Mapped[str] = _to(ARTIFACT, primary_key=True)
+    kind: Mapped[str]
+    candidate: Mapped[str]
+
+
+class Training(Record):
+    """`probe` holds some rows and the scores that the scorer gave them before it was saved."""
+
+    __tablename__ = "trainings"
+    key: Mapped[Key]
+    scorer_digest: Mapped[str] = _to("scorers.digest", index=True)
+    split_id: Mapped[int] = _to("splits.id")
+    seed: Mapped[int]
+    probe: Mapped[str] = _to(ARTIFACT)
+    seconds: Mapped[float]
+    run_id: Mapped[int] = _to("runs.id")
+    scorer: Mapped[Scorer] = relationship(viewonly=True, lazy="joined")
+    split: Mapped[Split] = relationship(viewonly=True)
+
+
+class Calibration(Record):
+    __tablename__ = "calibrations"
+    digest: Mapped[str] = _to(ARTIFACT, primary_key=True)
+    scorer: Mapped[str] = _to("scorers.digest")
+    query_mix: Mapped[str] = _to("query_mixes.digest")
+    label_policy: Mapped[str] = _to("label_policies.digest")
+    role_hash: Mapped[Hash]
+    method: Mapped[str]
+    rows: Mapped[int]
+    effective_rows: Mapped[float]
+    segments: Mapped[int]
+    policy: Mapped[Policy] = relationship(viewonly=True)
+
+    @property
+    def binding(self) -> Binding:
+        return Binding(self.scorer, self.query_mix, self.label_policy)
+
+
+class Decision(Record):
+    __tablename__ = "decision_policies"
+    digest: Mapped[str] = _to(ARTIFACT, primary_key=True)
+    objective: Mapped[str]
+    threshold: Mapped[float]
+    role_hash: Mapped[Hash]
+
+
+class Contender(Record):
+    """A calibrated scorer in one run, with the tuning figures that picked the winner."""
+
+    __tablename__ = "contenders"
+    id: Mapped[Id]
+    run_id: Mapped[int] = _to("runs.id", index=True)
+    training_key: Mapped[str] = _to("trainings.key")
+    weighting_id: Mapped[int] = _to("weightings.id")
+    calibration_digest: Mapped[str] = _to("calibrations.digest")
+    decision_digest: Mapped[str] = _to("decision_policies.digest")
+    manifest: Mapped[str] = _to(ARTIFACT)
+    tuning_log_loss: Mapped[float]
+    tuning_roc_auc: Mapped[float | None]
+    tuning_also_stopped_training: Mapped[bool]
+    training: Mapped[Training] = relationship(viewonly=True)
+
+
+class Version(Record):
+    __tablename__ = "versions"
+    __table_args__ = (Unique("model", "number"), Unique("model", "digest"))
+    id: Mapped[Id]
+    model: Mapped[str]
+    number: Mapped[int]
+    digest: Mapped[str] = _to(ARTIFACT)
+    training_key: Mapped[str] = _to("trainings.key")
+    calibration_digest: Mapped[str] = _to("calibrations.digest")
+    decision_digest: Mapped[str] = _to("decision_policies.digest")
+    weighting_id: Mapped[int] = _to("weightings.id")
+    triggers: Mapped[Names]
+    refit_of_id: Mapped[int | None] = _to("versions.id")
+    tuning_also_stopped_training: Mapped[bool]
+    run_id: Mapped[int] = _to("runs.id")
+    at: Mapped[Now]
+    training: Mapped[Training] = relationship(viewonly=True)
+    calibration: Mapped[Calibration] = relationship(viewonly=True)
+    decision: Mapped[Decision] = relationship(viewonly=True)
+    weighting: Mapped[Weighting] = relationship(viewonly=True)
+    refit_of: Mapped["Version | None"] = relationship(viewonly=True, remote_side="Version.id")
+    run: Mapped[Run] = relationship(viewonly=True)
+    evaluations: Mapped[list["Evaluation"]] = relationship(
+        viewonly=True, order_by="Evaluation.id", foreign_keys="Evaluation.version_id"
+    )
+
+    @property
+    def evaluation(self) -> "Evaluation":
+        """The latest. A version is registered together with its first."""
+        return self.evaluations[-1]
+
+
+class Evaluation(Record):
+    """The three `*_id`s of changes say what was current; any later change makes it lapse."""
+
+    __tablename__ = "evaluations"
+    id: Mapped[Id]
+    version_id: Mapped[int] = _to("versions.id", index=True)
+    weighting_id: Mapped[int] = _to("weightings.id")
+    live_version_id: Mapped[int | None] = _to("versions.id")
+    policy_change_id: Mapped[int] = _to("policy_changes.id")
+    mix_change_id: Mapped[int] = _to("mix_changes.id")
+    promotion_id: Mapped[int | None] = _to("promotions.id")
+    inputs: Mapped[Hash]
+    required_approvals: Mapped[int]
+    separate_approver: Mapped[bool]
+    predictions: Mapped[str] = _to(ARTIFACT)
+    details: Mapped[Json]
+    run_id: Mapped[int] = _to("runs.id")
+    at: Mapped[Now]
+    weighting: Mapped[Weighting] = relationship(viewonly=True)
+    live: Mapped[Version | None] = relationship(
+        viewonly=True, foreign_keys="Evaluation.live_version_id"
+    )
+    run: Mapped[Run] = relationship(viewonly=True)
+    metrics: Mapped[list["Metric"]] = relationship(viewonly=True, order_by="Metric.id")
+    verdicts: Mapped[list["Verdict"]] = relationship(viewonly=True, order_by="Verdict.id")
+    approvals: Mapped[list["Approval"]] = relationship(viewonly=True, order_by="Approval.id")
+
+    def measured(self, subject: str = "version") -> dict[str, float | None]:
+        return {m.name: m.value for m in self.metrics if m.subject == subject and not m.segment}
+
+
+class Metric(Record):
+    """`subject` says whose figure it is: the version's, or beside it, live's or the control's."""
+
+    __tablename__ = "metrics"
+    id: Mapped[Id]
+    evaluation_id: Mapped[int] = _to("evaluations.id", index=True)
+    version_id: Mapped[int] = _to("versions.id")
+    role_id: Mapped[int] = _to("roles.id")
+    role_hash: Mapped[Hash]
+    subject: Mapped[str]
+    segment: Mapped[str | None]
+    name: Mapped[str]
+    value: Mapped[float | None]
+
+
+class Verdict(Record):
+    __tablename__ = "gate_verdicts"
+    __table_args__ = (Unique("evaluation_id", "gate"),)
+    id: Mapped[Id]
+    evaluation_id: Mapped[int] = _to("evaluations.id")
+    gate: Mapped[str]
+    passed: Mapped[bool]
+    value: Mapped[float | None]
+    bound: Mapped[float | None]
+    sentence: Mapped[str]
+
+
+class Approval(Signed, Record):
+    __tablename__ = "approvals"
+    id: Mapped[Id]
+    evaluation_id: Mapped[int] = _to("evaluations.id", index=True)
+    approves: Mapped[bool]
+    waived: Mapped[Names]
+    reason: Mapped[str | None]
+
+
+class Promotion(Signed, Record):
+    """A change of what is live: promote, rollback or withdraw. The latest row is the live one."""
+
+    __tablename__ = "promotions"
+    id: Mapped[Id]
+    model: Mapped[Model]
+    action: Mapped[str]
+    version_id: Mapped[int | None] = _to("versions.id")
+    previous_id: Mapped[int | None] = _to("versions.id")
+    reason: Mapped[str | None]
+    version: Mapped[Version | None] = relationship(
+        viewonly=True, foreign_keys="Promotion.version_id"
+    )
+    previous: Mapped[Version | None] = relationship(
+        viewonly=True, foreign_keys="Promotion.previous_id"
+    )
+    # No foreign key, since evaluations already point here and a cycle would hinder restores.
+    evaluation_id: Mapped[int | None]

@@ -1,0 +1,293 @@
+"""What the registry says, as JSON-ready values. Commands print these; bundles carry them."""
+
+from datetime import datetime
+from typing import Any, TypeAlias
+
+import sqlalchemy as sa
+from sqlalchemy.orm import joinedload, selectinload
+
+from quorabust.registry import schema as t
+from quorabust.registry.model_state import ModelState
+
+View: TypeAlias = dict[str, Any]
+_COUNTS = ("rows", "tp", "fp", "fn", "tn")
+_HEADLINE = ("roc_auc", "log_loss", "ece", "f1")
+_WAITING_SHOWN = 10
+
+
+def _fields(row: t.Record, *names: str) -> View:
+    values = {name: getattr(row, name) for name in names}
+    return {
+        name: value.isoformat(timespec="milliseconds") if isinstance(value, datetime) else value
+        for name, value in values.items()
+    }
+
+
+def _signed(row: t.Run | t.Approval | t.Promotion | t.PolicyChange) -> View:
+    return _fields(row, "at", "by", "os_user", "db_login")
+
+
+def _number(version: t.Version | None) -> int | None:
+    return version.number if version else None
+
+
+def _measured(evaluation: t.Evaluation, subject: str) -> View | None:
+    values = evaluation.measured(subject)
+    return {k: int(v) if k in _COUNTS and v is not None else v for k, v in values.items()} or None
+
+
+def policy_view(policy: t.Policy) -> View:
+    return _fields(policy, "name", "positive_at", "guidelines", "digest")
+
+
+def brief(model: ModelState, version: t.Version) -> View:
+    return {
+        "version": version.number,
+        "state": model.state(version),
+        "stale": model.stale(version),
+        "candidate": version.training.scorer.candidate,
+        **_fields(version, "triggers", "at"),
+    }
+
+
+def summary(model: ModelState, version: t.Version) -> View:
+    evaluation = version.evaluation
+    return {
+        **brief(model, version),
+        "hash": version.digest,
+        "holdout": _measured(evaluation, "version"),
+        "control": _measured(evaluation, "control"),
+        "live_holdout": _measured(evaluation, "live"),
+        "compared_with": _number(evaluation.live),
+        "gates": [
+            _fields(verdict, "gate", "passed", "value", "bound", "sentence")
+            for verdict in evaluation.verdicts
+        ],
+        "next": model.next_command(version),
+    }
+
+
+def _roles(split: t.Split) -> View:
+    names = ("hash", "rows", "fraction", "positives", "negatives", "components")
+    return {role.name: _fields(role, *names) for role in split.roles}
+
+
+def _data(split: t.Split) -> View:
+    ingest = split.audit.ingest
+    return {
+        "sources": ingest.sources,
+        "snapshot": ingest.snapshot_digest,
+        "label_policy": split.policy.name,
+        "roles": _roles(split),
+        "leftovers": split.leftovers,
+        "has_refit_labels": split.all_given is not None,
+    }
+
+
+def details(model: ModelState, version: t.Version) -> View:
+    """A version's whole lineage, from source to approval."""
+    evaluation, training, calibration = version.evaluation, version.training, version.calibration
+    judged_on = evaluation.weighting.split
+    contenders = model.db.scalars(sa.select(t.Contender).filter_by(run_id=version.run_id))
+    segments: dict[str, View] = {}
+    for metric in evaluation.metrics:
+        if metric.segment:
+            by_subject = segments.setdefault(metric.segment, {})
+            by_subject.setdefault(metric.subject, {})[metric.name] = metric.value
+    return {
+        "model": model.name,
+        **summary(model, version),
+        "refit_of": _number(version.refit_of),
+        "scorer": {
+            "hash": training.scorer_digest,
+            "seed": training.seed,
+            "trained_on": _data(training.split),
+        },
+        "calibration": {
+            "hash": calibration.digest,
+            **_fields(calibration, "method", "role_hash", "rows", "effective_rows", "segments"),
+            **_fields(calibration, "scorer", "query_mix"),
+            "label_policy": policy_view(calibration.policy),
+            "reweighted": version.weighting.weights is not None,
+        },
+        "decision_policy": {
+            **_fields(version.decision, "objective", "threshold", "role_hash"),
+            **_fields(version, "tuning_also_stopped_training"),
+        },
+        "data": _data(version.weighting.split),
+        "audit": version.weighting.split.audit.report,
+        "contenders": [
+            {
+                "candidate": contender.training.scorer.candidate,
+                "scorer": contender.training.scorer_digest,
+                **_fields(contender, "tuning_log_loss", "tuning_roc_auc"),
+            }
+            for contender in contenders
+        ],
+        "evaluation": {
+            **_fields(evaluation, "id", "at", "required_approvals"),
+            "holdout_hash": judged_on.role("final_holdout").hash,
+            "holdout_uses": model.holdout_uses(judged_on.holdout_generation),
+            "lapsed": model.live is not version and model.has_lapsed(evaluation),
+            "segments": segments,
+            **evaluation.details,
+        },
+        "approvals": [_approval(a) for past in version.evaluations for a in past.approvals],
+        "run": {
+            **_signed(version.run),
+            **_fields(version.run, "flow", "prefect_run_id", "settings", "packages"),
+        },
+    }
+
+
+def _approval(approval: t.Approval) -> View:
+    return {
+        "action": "approve" if approval.approves else "reject",
+        **_signed(approval),
+        **_fields(approval, "evaluation_id", "waived", "reason"),
+    }
+
+
+def _versions(model: ModelState) -> sa.Select[t.Version]:
+    evaluations = selectinload(t.Version.evaluations)
+    return (
+        sa.select(t.Version)
+        .where(t.Version.model == model.name)
+        .options(
+            joinedload(t.Version.training),
+            joinedload(t.Version.calibration),
+            # Only failures bear on a state, and they are few.
+            evaluations.selectinload(t.Evaluation.verdicts.and_(~t.Verdict.passed)),
+            evaluations.selectinload(t.Evaluation.approvals),
+        )
+    )
+
+
+def listing(model: ModelState) -> list[View]:
+    headline: dict[int, View] = {}
+    query = (
+        sa.select(t.Metric.evaluation_id, t.Metric.name, t.Metric.value)
+        .join(t.Version, t.Version.id == t.Metric.version_id)
+        .where(t.Version.model == model.name, t.Metric.name.in_(_HEADLINE))
+        .where(t.Metric.subject == "version", t.Metric.segment.is_(None))
+    )
+    for evaluation_id, name, value in model.db.execute(query):
+        headline.setdefault(evaluation_id, {})[name] = value
+    return [
+        {**brief(model, version), "holdout": headline.get(version.evaluation.id, {})}
+        for version in model.db.scalars(_versions(model).order_by(t.Version.number))
+    ]
+
+
+def status(model: ModelState) -> View:
+    live, split, last = model.live, model.latest(t.Split), model.last_outcome()
+    # Anything evaluated before the last promotion has lapsed, and is no longer waiting.
+    since = t.Version.evaluations.any(t.Evaluation.promotion_id == model.moment[-1])
+    query = _versions(model).where(since).order_by(t.Version.number.desc()).limit(_WAITING_SHOWN)
+    recent = model.db.scalars(query).all()
+    waiting = [v for v in recent if model.state(v) in ("awaiting_approval", "approved")]
+    subject = live or model.latest(t.Version)
+    fresh = next((version for version in waiting if not model.stale(version)), None)
+    if fresh:
+        step = model.next_command(fresh)
+    elif last and last.state == "needs_labels" and (not subject or model.stale(subject)):
+        step = model.command("to-label --out FILE" if last.rows_to_label else "run SOURCE")
+    else:
+        step = model.next_command(subject) if subject else model.command("run SOURCE")
+    return {
+        "model": model.name,
+        "live": _number(live),
+        "stale": model.stale(live) if live else [],
+        "why_stale": model.why_stale(live) if live else "",
+        "waiting": [brief(model, version) for version in waiting],
+        "label_policy": policy_view(model.policy_change.policy) if model.policy_change else None,
+        "query_mix": model.mix_change.query_mix if model.mix_change else None,
+        "holdout_uses": model.holdout_uses(split.holdout_generation) if split else 0,
+        "last_run": _fields(last, "state", "message", "at") if last else None,
+        "next": step,
+    }
+
+
+def history(model: ModelState) -> list[View]:
+    db, events = model.db, []
+    runs = sa.select(t.Run).filter_by(model=model.name)
+    for run in db.scalars(runs.options(joinedload(t.Run.outcome).joinedload(t.RunOutcome.version))):
+        ended = run.outcome
+        events.append(
+            {
+                "action": run.flow,
+                **_signed(run),
+                **(_fields(ended, "at") if ended else {}),
+                "version": _number(ended.version) if ended else None,
+                "detail": ended.state if ended else "unfinished",
+            }
+        )
+    for change in model.every(t.PolicyChange):
+        detail = str(change.policy.value)
+        events.append({"action": "label-policy", **_signed(change), "detail": detail})
+    for moved in model.every(t.MixChange):
+        detail = f"{moved.check.verdict} {moved.query_mix[:12]}"
+        events.append({"action": "query-mix", **_fields(moved.check, "at"), "detail": detail})
+    approvals = (
+        sa.select(t.Approval, t.Version.number)
+        .join(t.Evaluation, t.Evaluation.id == t.Approval.evaluation_id)
+        .join(t.Version, t.Version.id == t.Evaluation.version_id)
+        .where(t.Version.model == model.name)
+    )
+    for approval, number in db.execute(approvals):
+        waived = f"waived {', '.join(approval.waived)}" if approval.waived else None
+        events.append({**_approval(approval), "version": number, "detail": waived})
+    for promotion in model.every(t.Promotion):
+        previous = _number(promotion.previous)
+        events.append(
+            {
+                **_fields(promotion, "action", "reason"),
+                **_signed(promotion),
+                "version": _number(promotion.version),
+                "previous": previous,
+                "detail": f"in place of version {previous}" if previous else None,
+            }
+        )
+    return sorted(events, key=lambda event: event["at"])
+
+
+def live_at(model: ModelState, moment: datetime) -> int | None:
+    earlier = [change for change in model.every(t.Promotion) if change.at <= moment]
+    return _number(earlier[-1].version) if earlier else None
+
+
+def difference(model: ModelState, first: t.Version, second: t.Version) -> View:
+    def facts(version: t.Version) -> View:
+        whole = details(model, version)
+        calibration, data = whole["calibration"], whole["data"]
+        return {
+            "candidate": whole["candidate"],
+            "scorer": whole["scorer"]["hash"],
+            "snapshot": data["snapshot"],
+            **{f"{name} role": role["hash"] for name, role in data["roles"].items()},
+            "label policy": str(version.calibration.policy.value),
+            "query mix": calibration["query_mix"],
+            "calibration": calibration["hash"],
+            "calibration method": calibration["method"],
+            "objective": version.decision.objective,
+            **_flattened(whole["run"]["settings"], "setting "),
+            **_flattened(whole["run"]["packages"], "package "),
+        }
+
+    a, b = facts(first), facts(second)
+    holdouts = {v.evaluation.weighting.split.role("final_holdout").hash for v in (first, second)}
+    mixes = {v.evaluation.weighting.query_mix for v in (first, second)}
+    return {
+        "versions": [first.number, second.number],
+        "changed": {key: [a.get(key), b.get(key)] for key in a | b if a.get(key) != b.get(key)},
+        "same_holdout": len(holdouts) == len(mixes) == 1,
+        "holdout": [_measured(version.evaluation, "version") for version in (first, second)],
+    }
+
+
+def _flattened(values: View, prefix: str) -> View:
+    flat: View = {}
+    for key, value in values.items():
+        nested = isinstance(value, dict)
+        flat |= _flattened(value, f"{prefix}{key}.") if nested else {prefix + key: value}
+    return flat

@@ -1,0 +1,41 @@
+"""Find the version to score with: in a registry, or in a bundle."""
+
+import re
+from pathlib import Path
+
+from quorabust.errors import InputError, Refused
+from quorabust.serving.bundle import Bundle
+from quorabust.serving.predictor import Predictor
+from quorabust.settings import MODEL_NAME, Settings, load_settings
+
+
+def open_predictor(name_or_bundle: str | Path, version: int | None) -> Predictor:
+    path = Path(name_or_bundle)
+    is_name = isinstance(name_or_bundle, str) and re.match(MODEL_NAME, name_or_bundle)
+    if is_name and not path.is_file() and path.suffix != ".zip":
+        return from_registry(load_settings(name=name_or_bundle), version)
+    return from_bundle(path, version)
+
+
+def from_bundle(path: Path, version: int | None = None) -> Predictor:
+    if not path.is_file():
+        raise InputError(f"{path}: no such bundle.")
+    bundle = Bundle(path)
+    if version not in (None, bundle.description.version):
+        raise InputError(f"{path} holds version {bundle.description.version}, not {version}.")
+    return Predictor.load(bundle, bundle.description.hash, bundle.description.version)
+
+
+def from_registry(settings: Settings, version: int | None = None) -> Predictor:
+    from quorabust.workspace import Workspace  # a bundle needs no database library
+
+    workspace = Workspace(settings)
+    with workspace.reading() as model:
+        found = model.version(version)
+        if version is None and model.live is None:
+            raise Refused(
+                f'No version of "{model.name}" is live. Promote one, or name one with --version.',
+                model.next_command(found),
+            )
+        digest, number, stale = found.digest, found.number, bool(model.stale(found))
+    return Predictor.load(workspace.store, digest, number, stale)

@@ -1,0 +1,169 @@
+"""Settings. A flag beats the environment, which beats quorabust.toml."""
+
+import difflib
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
+from quorabust.errors import InputError
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Fraction = Annotated[float, Field(gt=0, lt=1)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Count = Annotated[int, Field(ge=1)]
+MODEL_NAME = r"^\w[\w.-]{0,99}$"
+
+Method = Literal[
+    "auto", "none", "sigmoid", "platt", "beta", "temperature", "isotonic", "smooth_isotonic"
+]
+Objective = Literal[
+    "f1", "fbeta", "accuracy", "balanced_accuracy", "precision", "recall", "mcc", "expected_cost"
+]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class InputSettings(Section):
+    columns: dict[str, str | int] = {}
+    encoding: str | None = None
+    quotes: bool = True
+
+
+class AuditSettings(Section):
+    strict: bool = False
+    max_unusable_share: Share = 0.02
+
+
+class RoleSettings(Section):
+    tuning: Fraction = 0.1
+    calibration: Fraction = 0.1
+    final_holdout: Fraction = 0.1
+    holdout_budget: Count = 20
+    successor_rows: Count = 2000
+
+    @model_validator(mode="after")
+    def _leave_rows_to_train_on(self) -> Self:
+        if self.tuning + self.calibration + self.final_holdout > 0.95:
+            raise ValueError("the three held-out fractions must leave at least 0.05 for train")
+        return self
+
+
+class CalibrationSettings(Section):
+    method: Method = "auto"
+
+
+class DecisionSettings(Section):
+    objective: Objective = "f1"
+    beta: Positive = 1.0
+    false_positive_cost: Positive = 1.0
+    false_negative_cost: Positive = 1.0
+
+
+class MixSettings(Section):
+    min_shift: Fraction = 0.1
+    min_rows: Annotated[int, Field(ge=50)] = 300
+    max_uncovered_share: Share = 0.05
+    rows_to_label: Count = 2000
+
+
+class GateSettings(Section):
+    ece_tolerance: Share = 0.02
+    min_segment_rows: Count = 200
+    min_precision: Share | None = None
+    min_recall: Share | None = None
+    min_rows_per_second: Positive | None = None
+    max_megabytes: Positive | None = None
+
+
+class ApprovalSettings(Section):
+    required: Annotated[int, Field(ge=0)] = 1
+    separate_approver: bool = False
+
+
+class SqlSource(Section):
+    url: SecretStr
+    query: str
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="QUORABUST_",
+        env_nested_delimiter="__",
+        env_ignore_empty=True,
+        extra="forbid",
+        frozen=True,
+    )
+
+    home: Path = Path(".quorabust")
+    registry_url: SecretStr | None = None
+    store_url: str | None = None
+    webhook_url: SecretStr | None = None
+    sql: dict[str, SqlSource] = {}
+
+    name: Annotated[str, Field(pattern=MODEL_NAME)] = "default"
+    kind: Literal["pairs"] = "pairs"
+    candidates: tuple[str, ...] = ()
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    input: InputSettings = Field(default_factory=InputSettings)
+    audit: AuditSettings = Field(default_factory=AuditSettings)
+    roles: RoleSettings = Field(default_factory=RoleSettings)
+    calibration: CalibrationSettings = Field(default_factory=CalibrationSettings)
+    decision: DecisionSettings = Field(default_factory=DecisionSettings)
+    mix: MixSettings = Field(default_factory=MixSettings)
+    gates: GateSettings = Field(default_factory=GateSettings)
+    approvals: ApprovalSettings = Field(default_factory=ApprovalSettings)
+
+    def for_lineage(self) -> dict[str, Any]:
+        """The settings that shape a model: no locations, and so no passwords."""
+        locations = {"home", "registry_url", "store_url", "webhook_url", "sql"}
+        return self.model_dump(mode="json", exclude=locations)
+
+
+def load_settings(**flags: Any) -> Settings:
+    """Merge the three layers. A flag of None, at any depth, was not given."""
+    named = os.environ.get("QUORABUST_CONFIG")
+    path = Path(named or "quorabust.toml")
+    try:
+        file = tomllib.loads(path.read_text("utf-8-sig")) if named or path.exists() else {}
+        above_file = _merged(EnvSettingsSource(Settings)(), flags)
+        name = above_file.get("name") or file.get("name", "default")
+        per_model = file.pop("models", {})
+        if not isinstance(per_model, dict) or not isinstance(per_model.get(str(name), {}), dict):
+            raise InputError(f"{path}: write a model's own settings under [models.NAME].")
+        settings = Settings(**_merged(_merged(file, per_model.get(str(name), {})), above_file))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path}: {error}.") from None
+    except SettingsError as error:
+        raise InputError(f"Environment: {error}; write lists and tables as JSON.") from None
+    except ValidationError as error:
+        problems = " ".join(map(_explain, error.errors(include_input=False)))
+        raise InputError(f"{problems} (From {path}, the environment or a flag.)") from None
+    return settings.model_copy(update={"home": settings.home.expanduser().resolve()})
+
+
+def _merged(base: dict[str, Any], above: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in above.items():
+        if isinstance(value, dict) and isinstance(base.get(key, {}), dict):
+            merged[key] = _merged(base.get(key, {}), value)
+        elif value is not None:
+            merged[key] = value
+    return merged
+
+
+def _explain(problem: ErrorDetails) -> str:
+    name = ".".join(map(str, problem["loc"]))
+    if problem["type"] != "extra_forbidden":
+        return f"Setting {name}: {problem['msg']}."
+    known = list(Settings.model_fields)
+    for section, field in Settings.model_fields.items():
+        known += [f"{section}.{key}" for key in getattr(field.annotation, "model_fields", ())]
+    close = difflib.get_close_matches(name, known, n=1)
+    return f"There is no setting {name}" + (f"; did you mean {close[0]}?" if close else ".")

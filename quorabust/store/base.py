@@ -1,0 +1,75 @@
+"""The store's contract: bytes come back only if they still match their name."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from quorabust.digests import Digest, canonical_json, digest_of
+from quorabust.errors import IntegrityError
+
+Record = TypeVar("Record", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class StoredObject:
+    key: str
+    size: int
+    written_at: datetime
+
+
+class Artifacts(ABC):
+    """Somewhere to read artifacts from. Subclasses fetch bytes by key; checking happens here."""
+
+    location: str
+
+    def get(self, digest: Digest) -> bytes:
+        data = self.read(self.key_of(digest))
+        if data is None:
+            raise IntegrityError(f"Artifact {digest} is missing from {self.location}.")
+        if digest_of(data) != digest:
+            raise IntegrityError(f"Artifact {digest} in {self.location} doesn't match its hash.")
+        return data
+
+    def get_record(self, digest: Digest, shape: type[Record]) -> Record:
+        try:
+            return shape.model_validate_json(self.get(digest))
+        except ValidationError:
+            raise IntegrityError(
+                f"Artifact {digest} is no {shape.__name__} that this release can read. "
+                "Was it written by a newer Quorabust?"
+            ) from None
+
+    @staticmethod
+    def key_of(digest: Digest) -> str:
+        return f"sha256/{digest[:2]}/{digest}"
+
+    @abstractmethod
+    def read(self, key: str) -> bytes | None: ...
+
+
+class Store(Artifacts):
+    def put(self, data: bytes) -> Digest:
+        # Writing again is harmless, since the name fixes the bytes, and it mends a damaged copy.
+        digest = digest_of(data)
+        self.write(self.key_of(digest), data)
+        return digest
+
+    def put_record(self, record: BaseModel) -> Digest:
+        return self.put(canonical_json(record.model_dump(mode="json")))
+
+    @abstractmethod
+    def write(self, key: str, data: bytes) -> None: ...
+
+    @abstractmethod
+    def size(self, key: str) -> int | None: ...
+
+    @abstractmethod
+    def delete(self, key: str) -> None: ...
+
+    @abstractmethod
+    def objects(self, under: str) -> Iterator[StoredObject]:
+        """Everything under a key prefix that ends in "/", unfinished writes included."""

@@ -1,0 +1,1 @@
+"""Looking after a workspace: checking it, and clearing out what nothing names."""

@@ -1,0 +1,54 @@
+"""Remove stored objects that no registry row names."""
+
+from datetime import UTC, datetime, timedelta
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from quorabust.digests import fingerprint
+from quorabust.errors import Refused
+from quorabust.registry import schema as t
+from quorabust.store.base import Store, StoredObject
+from quorabust.workspace import Workspace
+
+_CLAIMS = "registries/"
+_DELETIONS_PER_LOCK = 200
+
+
+def claim_store(db: Session, store: Store) -> None:
+    """Leave this registry's mark, so that `gc` can tell whose objects these are."""
+    if (key := _claim(db)) and store.size(key) is None:
+        store.write(key, b"")
+
+
+def _claim(db: Session) -> str | None:
+    """A registry is known by its first run, which backups keep."""
+    first = db.scalar(sa.select(t.Run).order_by(t.Run.id).limit(1))
+    return _CLAIMS + fingerprint(first.at.isoformat(), first.prefect_run_id) if first else None
+
+
+def collect_garbage(workspace: Workspace, grace: timedelta, dry_run: bool) -> list[StoredObject]:
+    """Safe beside a running flow: a row can name only an object that is still there.
+
+    Both sides act under the writers' lock. A flow whose object was taken stores it again.
+    """
+    store, cutoff = workspace.store, datetime.now(UTC) - grace
+    with workspace.reading() as model:
+        # To the wrong registry, such as an empty local one, every object looks like garbage.
+        if {claim.key for claim in store.objects(_CLAIMS)} != {_claim(model.db)}:
+            raise Refused(
+                f"{store.location} is not used by {workspace.registry.location} alone, so this "
+                "registry can't say what in it is garbage."
+            )
+        named = {Store.key_of(d) for d in model.db.scalars(sa.select(t.Artifact.digest))}
+    unnamed = [o for o in store.objects("sha256/") if o.key not in named and o.written_at <= cutoff]
+    if dry_run:
+        return unnamed
+    removed = []
+    for start in range(0, len(unnamed), _DELETIONS_PER_LOCK):
+        with workspace.writing() as model:
+            for item in unnamed[start : start + _DELETIONS_PER_LOCK]:
+                if not model.db.get(t.Artifact, item.key.rpartition("/")[2]):
+                    store.delete(item.key)
+                    removed.append(item)
+    return removed

@@ -1,0 +1,65 @@
+"""Check every hash and every binding against the records that they must agree with."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from quorabust.calibration.binding import Binding
+from quorabust.calibration.bound import Calibration
+from quorabust.decision.policy import DecisionPolicy
+from quorabust.errors import IntegrityError
+from quorabust.registry import schema as t
+from quorabust.serving.manifest import VersionManifest
+from quorabust.store import Store
+from quorabust.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Verification:
+    artifacts: int
+    versions: int
+    problems: list[str]
+
+
+def verify_workspace(workspace: Workspace) -> Verification:
+    store, problems = workspace.store, []
+    with workspace.reading() as model:
+        db = model.db
+        digests = db.scalars(sa.select(t.Artifact.digest)).all()
+        for digest in digests:
+            try:
+                store.get(digest)
+            except IntegrityError as error:
+                problems.append(error.message)
+        for policy in db.scalars(sa.select(t.Policy)):
+            if policy.value.digest != policy.digest:
+                problems.append(f"Label policy {policy.value} doesn't match its hash.")
+        versions = db.scalars(sa.select(t.Version)).all()
+        for version in versions:
+            name = f'Version {version.number} of "{version.model}"'
+            problems += [f"{name}: {problem}" for problem in _version_problems(store, version)]
+    return Verification(len(digests), len(versions), problems)
+
+
+def _version_problems(store: Store, version: t.Version) -> Iterator[str]:
+    try:
+        manifest = store.get_record(version.digest, VersionManifest)
+        calibration = store.get_record(manifest.calibration, Calibration)
+        decision = store.get_record(manifest.decision, DecisionPolicy)
+    except IntegrityError:
+        yield "its binding can't be checked, since an artifact is damaged."
+        return
+    scorer, weighting = version.training.scorer_digest, version.weighting
+    recorded = (scorer, version.calibration_digest, version.decision_digest)
+    if (manifest.scorer, manifest.calibration, manifest.decision) != recorded:
+        yield "the registry names other parts than its manifest does."
+    earned = Binding(scorer, weighting.query_mix, weighting.split.label_policy)
+    if not calibration.binding == version.calibration.binding == earned:
+        yield "its binding is not that of the rows that it was fitted on."
+    if calibration.role_hash != weighting.split.role("calibration").hash:
+        yield "its map was not fitted on its calibration role."
+    if decision.role_hash != weighting.split.role("tuning").hash:
+        yield "its threshold was not chosen on its tuning role."
+    if decision.threshold != version.decision.threshold:
+        yield "the registry has another threshold than the one that is served."

@@ -1,0 +1,61 @@
+"""A registry and a store that belong together."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from quorabust.digests import Digest
+from quorabust.errors import InputError, Unavailable
+from quorabust.registry import schema as t
+from quorabust.registry.database import Registry
+from quorabust.registry.model_state import ModelState
+from quorabust.registry.records import add
+from quorabust.settings import Settings
+from quorabust.store import Store, open_store
+
+_registry = lru_cache(maxsize=8)(Registry)
+_store = lru_cache(maxsize=8)(open_store)
+
+
+@dataclass(frozen=True)
+class Workspace:
+    settings: Settings
+
+    @cached_property
+    def registry(self) -> Registry:
+        url = self.settings.registry_url
+        default = f"sqlite:///{self.settings.home / 'registry.db'}"
+        return _registry(url.get_secret_value() if url else default)
+
+    @cached_property
+    def store(self) -> Store:
+        return _store(self.settings.store_url or str(self.settings.home / "store"))
+
+    def require_registry(self) -> None:
+        """A command typed in the wrong folder shouldn't leave an empty registry there."""
+        if not self.registry.exists:
+            raise InputError(
+                f"There is no registry at {self.registry.location}. If yours is elsewhere, set "
+                "QUORABUST_HOME; otherwise train a first version.",
+                "quorabust run SOURCE",
+            )
+
+    @contextmanager
+    def reading(self) -> Iterator[ModelState]:
+        self.require_registry()
+        with self.registry.reading() as db:
+            yield ModelState(db, self.settings.name)
+
+    @contextmanager
+    def writing(self, *artifacts: Digest | None) -> Iterator[ModelState]:
+        """A write transaction whose rows may name these artifacts, which must be stored already."""
+        with self.registry.writing() as db:
+            for digest in artifacts:
+                if digest and not db.get(t.Artifact, digest):
+                    # Checked under the writers' lock, which `gc` also holds while it deletes.
+                    size = self.store.size(Store.key_of(digest))
+                    if size is None:
+                        raise Unavailable(f"Artifact {digest} left the store before it was named.")
+                    add(db, t.Artifact(digest=digest, size=size))
+            yield ModelState(db, self.settings.name)

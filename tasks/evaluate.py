@@ -1,0 +1,186 @@
+"""The holdout judges one finished version, and the gates give their verdicts."""
+
+import math
+from dataclasses import asdict, dataclass
+
+import polars as pl
+import sqlalchemy as sa
+
+from quorabust.data.roles import ROLES
+from quorabust.data.tables import get_table, put_table
+from quorabust.digests import Digest, fingerprint
+from quorabust.promotion import integrity
+from quorabust.promotion.examination import Examination, examine
+from quorabust.promotion.live import was_turned_down
+from quorabust.registry import schema as t
+from quorabust.registry.frozen import load_role
+from quorabust.registry.model_state import ModelState
+from quorabust.registry.records import add
+from quorabust.registry.versions import find_version, register_version
+from quorabust.serving.manifest import version_artifacts
+from quorabust.serving.predictor import Predictor
+from quorabust.tasks.calibrate import Contest
+from quorabust.tasks.stage import Run, report, stage
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    """`is_new` is False when the run arrived at the version that is live already."""
+
+    version: int
+    is_new: bool = True
+
+
+@dataclass(frozen=True)
+class _Sitting:
+    """One examination, and what was current when it began."""
+
+    result: Examination
+    moment: tuple[int | None, ...]
+    live_id: int | None
+
+
+@stage
+def evaluate(run: Run, weighting_id: int, contest: Contest) -> Evaluated:
+    """Register the winner. An evaluation that still stands is kept, with its approvals."""
+    with run.workspace.reading() as model:
+        winner = model.db.get_one(t.Contender, contest.winner)
+        known = find_version(model, winner.manifest)
+        if (
+            model.live
+            and not model.stale(model.live)
+            and (contest.live_still_holds or known is model.live)
+        ):
+            return Evaluated(model.live.number, is_new=False)
+        inputs = _inputs(run, weighting_id, model)
+        if known and known.evaluation.inputs == inputs:
+            report(f"evaluate: version {known.number} is as before")
+            return Evaluated(known.number)
+        fitted_on = model.db.get_one(t.Weighting, winner.weighting_id)
+        sitting = _sit(
+            run, model, weighting_id, winner.manifest, winner.training, fitted_on, contest.control
+        )
+    predictions = put_table(run.workspace.store, sitting.result.predictions)
+    with run.workspace.writing(predictions) as model:
+        # A twin run may have got here first.
+        version = find_version(model, winner.manifest)
+        if version is None or version.evaluation.inputs != inputs:
+            version = version or register_version(model, contest.winner, contest.refit_of, run.id)
+            _record(run, model, version, weighting_id, inputs, sitting, predictions)
+        return Evaluated(version.number)
+
+
+@stage
+def evaluate_again(run: Run, weighting_id: int, number: int, control: int | None) -> Evaluated:
+    with run.workspace.reading() as model:
+        version, inputs = model.version(number), _inputs(run, weighting_id, model)
+        sitting = _sit(
+            run, model, weighting_id, version.digest, version.training, version.weighting, control
+        )
+    predictions = put_table(run.workspace.store, sitting.result.predictions)
+    with run.workspace.writing(predictions) as model:
+        _record(run, model, model.version(number), weighting_id, inputs, sitting, predictions)
+    return Evaluated(number)
+
+
+def _inputs(run: Run, weighting_id: int, model: ModelState) -> Digest:
+    rules = run.settings.model_dump(include={"gates", "approvals"})
+    return fingerprint(weighting_id, model.moment, rules)
+
+
+def _sit(
+    run: Run,
+    model: ModelState,
+    weighting_id: int,
+    digest: Digest,
+    training: t.Training,
+    fitted_on: t.Weighting,
+    control: int | None,
+) -> _Sitting:
+    store, weighting = run.workspace.store, model.db.get_one(t.Weighting, weighting_id)
+    live = model.live if model.live and model.live.digest != digest else None
+    intact = integrity.artifacts_intact(store, digest)
+    result = Examination(pl.DataFrame())
+    if intact.passed:
+        subjects = {"version": digest, **({"live": live.digest} if live else {})}
+        if control:
+            subjects["control"] = model.db.get_one(t.Contender, control).manifest
+        predictors = {subject: Predictor.load(store, d) for subject, d in subjects.items()}
+        holdout = load_role(store, weighting, "final_holdout")
+        megabytes = sum(map(len, version_artifacts(store, digest).values())) / 1e6
+        result = examine(predictors, holdout, megabytes, run.settings.gates)
+        probe, evaluated = (
+            get_table(store, training.probe),
+            result.predictions["version"].to_numpy(),
+        )
+        reloaded = Predictor.load(store, digest)
+        result.verdicts.insert(0, integrity.reproducible(reloaded, probe, holdout, evaluated))
+    # Only today's holdout counts: an earlier one may have retired into train since.
+    splits = {"train": [training.split], "final_holdout": [weighting.split]}
+    everywhere = [training.split, fitted_on.split, weighting.split]
+    roles: dict[str, list[pl.DataFrame]] = {
+        name: [
+            get_table(store, artifact, ["left", "right"])
+            for artifact in {split.role(name).artifact for split in splits.get(name, everywhere)}
+        ]
+        for name in ROLES
+    }
+    result.verdicts[:0] = [integrity.roles_disjoint(roles), intact]
+    return _Sitting(result, model.moment, live.id if live else None)
+
+
+def _record(
+    run: Run,
+    model: ModelState,
+    version: t.Version,
+    weighting_id: int,
+    inputs: Digest,
+    sitting: _Sitting,
+    predictions: Digest,
+) -> None:
+    result, rules = sitting.result, run.settings.approvals
+    policy_change, mix_change, promotion = sitting.moment
+    # What a person has turned down once never goes live without a person.
+    turned_down = was_turned_down(model, version.training.scorer_digest)
+    evaluation = t.Evaluation(
+        version_id=version.id,
+        weighting_id=weighting_id,
+        live_version_id=sitting.live_id,
+        policy_change_id=policy_change,
+        mix_change_id=mix_change,
+        promotion_id=promotion,
+        inputs=inputs,
+        required_approvals=max(rules.required, int(turned_down)),
+        separate_approver=rules.separate_approver,
+        predictions=predictions,
+        details=result.details,
+        run_id=run.id,
+    )
+    add(model.db, evaluation)
+    for verdict in (integrity.binding_current(model.why_stale(version)), *result.verdicts):
+        model.db.add(t.Verdict(evaluation_id=evaluation.id, **asdict(verdict)))
+    split = model.db.get_one(t.Weighting, weighting_id).split
+    holdout = split.role("final_holdout")
+    lineage = {
+        "evaluation_id": evaluation.id,
+        "version_id": version.id,
+        "role_id": holdout.id,
+        "role_hash": holdout.hash,
+    }
+    metrics = [
+        {**lineage, "subject": subject, "segment": segment, "name": name, "value": _finite(value)}
+        for (subject, segment), measured in result.metrics.items()
+        for name, value in measured.items()
+    ]
+    if metrics:
+        model.db.execute(sa.insert(t.Metric).execution_options(render_nulls=True), metrics)
+    uses, budget = model.holdout_uses(split.holdout_generation), run.settings.roles.holdout_budget
+    report(f"evaluate: version {version.number} on {holdout.rows:,} holdout rows")
+    if uses >= budget:
+        report(
+            f"evaluate: this holdout has judged {uses} scorers; new rows gather for its successor"
+        )
+
+
+def _finite(value: float | None) -> float | None:
+    return float(value) if value is not None and math.isfinite(value) else None

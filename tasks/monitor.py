@@ -1,0 +1,81 @@
+"""What a traffic check means for the version in service."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from quorabust.data.judgements import Policies, mark, with_outcome
+from quorabust.data.tables import get_table
+from quorabust.mix.monitoring import check_calibration, estimate
+from quorabust.registry import schema as t
+from quorabust.registry.frozen import load_ledger
+from quorabust.serving.predictor import Predictor
+from quorabust.tasks.mix import Checked
+from quorabust.tasks.stage import Outcome, Run, stage
+
+
+@dataclass(frozen=True)
+class Monitored:
+    """`outcome` is the check's end, unless the version is stale and must be refitted first."""
+
+    version: int
+    message: str
+    findings: dict[str, Any]
+    outcome: Outcome | None
+
+    def after_refit(self, refit: Outcome) -> Outcome:
+        word = "needs_labels" if refit.state == "needs_labels" else "refitted"
+        return refit.model_copy(
+            update={
+                "message": f"{self.message}\n{refit.message}",
+                "version": refit.version or self.version,
+                "details": {**refit.details, **self.findings, "outcome": word},
+            }
+        )
+
+
+@stage
+def monitor(run: Run, checked: Checked) -> Monitored:
+    store, settings = run.workspace.store, run.settings
+    traffic = get_table(store, checked.sample)
+    with run.workspace.reading() as model:
+        version = model.version()
+        stale, step = model.stale(version), model.next_command(version)
+        lines = [checked.message, model.why_stale(version)]
+        policies, split = Policies(model.policies()), model.latest(t.Split)
+    findings: dict[str, Any] = {
+        "shift": checked.shift.model_dump(mode="json") if checked.shift else None,
+        "outcome": "insufficient" if checked.verdict == "insufficient" else "unchanged",
+    }
+    holds = True
+    if checked.verdict != "insufficient":
+        predictor = Predictor.load(store, version.digest)
+        expected = estimate(predictor, traffic)
+        findings["estimate"] = expected.model_dump()
+        lines.append(f"Version {version.number}: {expected}")
+        labelled = with_outcome(mark(traffic.drop_nulls("label"), policies, None), policies)
+        labelled = labelled.filter("current", ~load_ledger(store, split).touch_training(labelled))
+        if len(labelled) >= settings.mix.min_rows:
+            verdict = check_calibration(predictor, labelled, settings.gates)
+            findings["calibration"] = {**asdict(verdict), "rows": len(labelled)}
+            lines.append(f"On {len(labelled):,} labelled rows, {verdict.sentence}")
+            holds = verdict.passed
+        if "query_mix" in stale:
+            return Monitored(version.number, _text(lines), findings, None)
+    if not holds and not stale:
+        findings["outcome"], step = "needs_labels", model.command("recalibrate --labels FILE")
+        lines.append(
+            "The mix is as it was, yet the probabilities no longer match these labels. If they "
+            "were judged by other guidelines, declare that with `label-policy set` first."
+        )
+    outcome = Outcome(
+        state="needs_labels" if findings["outcome"] == "needs_labels" else "no_change",
+        message=_text(lines),
+        version=version.number,
+        next=step,
+        details={**findings, "stale": stale},
+    )
+    return Monitored(version.number, outcome.message, findings, outcome)
+
+
+def _text(lines: list[str]) -> str:
+    return "\n".join(filter(None, lines))

@@ -1,0 +1,25 @@
+"""A version scores whole files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from quorabust.data.sources import open_sources
+from quorabust.serving.batch import BatchSummary, score_sources
+from quorabust.serving.loading import from_registry
+from quorabust.settings import Settings
+from quorabust.tasks.stage import report, stage
+
+
+@stage
+def score(
+    settings: Settings,
+    names: Sequence[str],
+    out: str,
+    version: int | None,
+    threshold: float | None,
+) -> BatchSummary:
+    predictor = from_registry(settings, version)
+    with open_sources(names, settings) as sources:
+        summary = score_sources(predictor, sources, settings.input, Path(out), threshold)
+    report(str(summary))
+    return summary

@@ -20,7 +20,7 @@ from quorabust.upkeep.collect import claim_store
 from quorabust.workspace import Workspace
 
 _PACKAGES = (
-    *("numpy", "polars", "prefect", "rapidfuzz", "scikit-learn", "scipy", "sqlalchemy"),
+    *("numpy", "polars", "prefect", "rapidfuzz", "scipy", "sqlalchemy"),
     *("xgboost", "xgboost-cpu"),
 )
 _WORTH_TELLING = ("awaiting_approval", "refused", "needs_labels")

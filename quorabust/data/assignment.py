@@ -60,8 +60,8 @@ def _spread(roles: Ints, left: Ints, right: Ints) -> None:
     """A new question takes the role of the nearest known one, so that few rows are lost."""
     open_edge = (roles[left] == NO_ROLE) | (roles[right] == NO_ROLE)
     left, right = left[open_edge], right[open_edge]
-    ends = np.unique(np.concatenate([left, right]))
-    anchors = ends[roles[ends] != NO_ROLE]
+    ends = np.concatenate([left, right])
+    anchors = np.unique(ends[roles[ends] != NO_ROLE])
     if len(anchors):
         _, _, nearest = scipy.sparse.csgraph.dijkstra(
             adjacency(left, right, len(roles)),

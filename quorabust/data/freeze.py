@@ -29,8 +29,10 @@ from quorabust.settings import RoleSettings
 
 # Labels given to a refit train nothing, so all of them go where the refit can use them.
 _REFIT_SHARES = np.array([0.0, 0.25, 0.40, 0.35, 0.0])
-# One component may fill at most this share of a held-out role.
-_LARGEST_COMPONENT = 0.2
+# A component's rows are right or wrong together, so one that fills more than the first share of
+# a held-out role makes its figures jumpy. Such components train, as long as that takes at most
+# a tenth of all rows out of the draw. Past the second share they train in any case.
+_LARGE_COMPONENT, _GIANT_COMPONENT = 0.005, 0.2
 
 
 class RoleSummary(BaseModel, frozen=True):
@@ -114,7 +116,12 @@ class Freezer:
         known = self.ledger.roles_of(graph.questions)
         held_out = [getattr(self.settings, name) for name in HELD_OUT]
         shares = np.array([1 - sum(held_out), *held_out, 0.0])
-        largest = self._largest_held_out(len(rows))
+        components = graph.row_components()
+        usual = np.quantile(np.bincount(components)[components], 0.9)
+        large, giant = (
+            self._share_of_role(s, len(rows)) for s in (_LARGE_COMPONENT, _GIANT_COMPONENT)
+        )
+        largest = min(giant, max(large, float(usual)))
         if rows.select((pl.col("new") & (pl.col("batch") > 0)).any()).item():
             shares, largest = _REFIT_SHARES, len(rows)
         elif self.holdout_spent and self._holdout_can_judge(rows):
@@ -124,9 +131,9 @@ class Freezer:
         rng = np.random.default_rng([self.seed, self.number])
         return assign_roles(graph, known, new_labels, shares, largest, rng)
 
-    def _largest_held_out(self, rows: int) -> float:
+    def _share_of_role(self, share: float, rows: int) -> float:
         smallest_share = min(getattr(self.settings, name) for name in HELD_OUT)
-        return float(max(10, _LARGEST_COMPONENT * smallest_share * rows))
+        return float(max(10, share * smallest_share * rows))
 
     def _holdout_can_judge(self, rows: pl.DataFrame) -> bool:
         """The budget never blocks: a spent holdout that is short of labels is still filled."""
@@ -179,7 +186,7 @@ class Freezer:
 
     def _refuse_if_lopsided(self, rows: pl.DataFrame, frozen: Frozen) -> None:
         largest = rows.filter(pl.col("group") == pl.col("group").mode().min())
-        if len(largest) <= self._largest_held_out(len(rows)):
+        if len(largest) <= self._share_of_role(_GIANT_COMPONENT, len(rows)):
             return
         for name in HELD_OUT:
             have = frozen.summaries[name].rows

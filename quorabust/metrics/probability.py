@@ -22,8 +22,9 @@ class Bin:
 
 
 def row_log_loss(sample: Sample) -> Floats:
-    right: Floats = np.where(sample.labels, sample.scores, 1 - sample.scores)
-    return -np.log(right.clip(_TINY, 1 - _TINY))
+    right = np.where(sample.labels, sample.scores, 1 - sample.scores)
+    losses: Floats = -np.log(right.clip(_TINY, 1 - _TINY))
+    return losses
 
 
 def log_loss(sample: Sample) -> float:

@@ -83,7 +83,9 @@ def _shorter_first(texts: pl.Series) -> pl.Series:
 
 
 def _is_shared(overlap: Overlap, row: Array, term: Array) -> Bools:
-    found = ((overlap.row << BITS) | overlap.term).searchsorted((row << BITS) | term)
+    found = ((overlap.row.astype(np.int64) << BITS) | overlap.term).searchsorted(
+        (row << BITS) | term
+    )
     shared: Bools = overlap.side[found] == SHARED
     return shared
 
@@ -145,5 +147,5 @@ def _swaps(words: Overlap) -> Overlap:
     row, a = np.repeat(words.row[first], partners), np.repeat(words.term[first], partners)
     nth = np.arange(len(row)) - np.repeat(partners.cumsum() - partners, partners)
     b = words.term[second][words.row[second].searchsorted(row) + nth]
-    term = _bucket(combine(np.minimum(a, b).view(np.uint64), np.maximum(a, b).view(np.uint64)))
-    return Overlap(words.pairs, row, term, np.zeros(len(row), dtype=np.int64))
+    term = _bucket(combine(np.minimum(a, b).astype(np.uint64), np.maximum(a, b).astype(np.uint64)))
+    return Overlap(words.pairs, row, term, np.zeros(len(row), dtype=np.int8))

@@ -18,13 +18,11 @@ from quorabust.kinds.trees import Trees
 
 _TREES = {
     "max_depth": 6,
-    "eta": 0.12,
     "max_bin": 32,
     "min_child_weight": 10,
-    "colsample_bytree": 0.5,
+    "colsample_bytree": 0.4,
     "lambda": 10,
 }
-_ROUNDS = 150
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,10 @@ class Lexical:
     def fit(cls, train: pl.DataFrame, tuning: pl.DataFrame, seed: int) -> Self:
         features, training = _fit_features(train, seed)
         stopping = np.vstack(in_parallel(lambda part: _matrix(features(part)), chunks(tuning)))
-        trees = Trees.fit((training, train), (stopping, tuning), {**_TREES, "seed": seed}, _ROUNDS)
+        # Smaller steps fit a little better, and on few rows they cost little time.
+        eta = float(np.clip(len(train) / 600_000, 0.05, 0.12))
+        parameters = {**_TREES, "eta": eta, "seed": seed}
+        trees = Trees.fit((training, train), (stopping, tuning), parameters, round(18 / eta))
         return cls(features, trees)
 
     def score(self, rows: pl.DataFrame) -> Floats:
@@ -86,7 +87,7 @@ def _unlearned(comparison: Comparison, rarity: Rarity) -> tuple[Features, Entrie
 
 
 def _matrix(features: Features) -> Array:
-    return np.array(list(features.values()), dtype=np.float32).T
+    return np.ascontiguousarray(np.array(list(features.values()), dtype=np.float32).T)
 
 
 def _packed(name: str, table: Array, usual: float) -> dict[str, Array]:

@@ -52,7 +52,7 @@ class Rarity:
                 features |= by_side(f"{name}_count", view.by_side())
             if name != "bigram":
                 rarest = np.zeros(3 * view.pairs, dtype=np.float32)
-                np.maximum.at(rarest, view.side * view.pairs + view.row, idf)
+                np.maximum.at(rarest, view.cell, idf)
                 features |= by_side(f"{name}_rarest", rarest.reshape(3, -1))
                 shorter, longer, shared = view.by_side(idf * idf * idf)
                 scale = np.sqrt((shorter + shared) * (longer + shared) + 1e-9)

@@ -1,17 +1,19 @@
 """A sparse linear model of which terms matter when they are shared, unshared or swapped."""
 
-import threading
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
-from quorabust.arrays import Array, Bools, Ints, group_folds
+from quorabust.arrays import Array, Bools, Ints, group_folds, run_starts
+from quorabust.kinds.chunks import in_parallel
 from quorabust.kinds.pairs.comparison import BITS, VIEWS, Comparison, Features
 from quorabust.kinds.pairs.words import SHARED
+from quorabust.kinds.sparse_logistic import SparseLogistic
 
 _FOLDS = 4
+_RIDGE = 2.5
 # With overall similarity in the model, term weights learn only what similarity misses.
 _SIMILARITIES = (
     *("word_jaccard", "stem_rare_cosine", "bigram_jaccard"),
@@ -22,8 +24,6 @@ _BLOCKS = 2 * len(VIEWS) + 1
 SIZE = (_BLOCKS << BITS) + len(_SIMILARITIES)
 _OUTPUTS = ("terms_unshared", "terms_shared", "terms_bigrams", "terms_swapped", "terms_similarity")
 _OUTPUT_OF_BLOCK = np.array([0, 1, 0, 1, 2, 1, 3, 4])
-# liblinear draws from one random generator for the whole process.
-_LIBLINEAR = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,12 @@ class Entries:
             np.concatenate(values, dtype=np.float32),
         )
 
+    def matrix(self, compact: Array, width: int) -> "scipy.sparse.csr_array":
+        column = compact[self.column]
+        use = column < width
+        cells = (self.row[use], column[use])
+        return scipy.sparse.csr_array((self.value[use], cells), (self.pairs, width))
+
     def features(self, weights: Array) -> Features:
         """The model's score, whole and in parts, given the weight of each entry."""
         cell = _OUTPUT_OF_BLOCK[self.column >> BITS] * self.pairs + self.row
@@ -60,7 +66,7 @@ def _blocks(comparison: Comparison, features: Features) -> Iterator[tuple[Array,
         cell = 2 * view.row + shared
         # Many terms say less each than a few do.
         damping = 1 / np.sqrt(np.sqrt(1.0 + np.bincount(cell)))
-        yield view.row, ((2 * number + shared) << BITS) | view.term, damping[cell]
+        yield view.row, ((2 * number + shared.astype(np.int32)) << BITS) | view.term, damping[cell]
     for number, name in enumerate(_SIMILARITIES):
         yield np.arange(pairs), np.full(pairs, (_BLOCKS << BITS) + number), features[name] - 0.5
 
@@ -73,35 +79,14 @@ def cross_fit(
     Features from the finished weights would have memorised the labels, and the trees would
     trust them far more than new pairs deserve.
     """
-    from scipy.sparse import csr_array, vstack
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression
 
-    # A term met once can't help another pair.
-    mentions = np.bincount(np.concatenate([part.column for part in parts]), minlength=SIZE)
-    kept = np.flatnonzero(mentions > 1)
-    compact = np.full(SIZE, len(kept), dtype=np.int32)
-    compact[kept] = np.arange(len(kept))
-    blocks = []
-    for part in parts:
-        column = compact[part.column]
-        use = column < len(kept)
-        cells = (part.row[use], column[use])
-        blocks.append(csr_array((part.value[use], cells), (part.pairs, len(kept))))
-    matrix = vstack(blocks, format="csr")
-
+    compact, width = _compact_columns(parts)
+    matrix = scipy.sparse.vstack([part.matrix(compact, width) for part in parts], format="csr")
     folds = group_folds(groups, _FOLDS, seed)
-    # The last column is the zero weight of every term that was left out.
-    weights = np.zeros((_FOLDS, len(kept) + 1), dtype=np.float32)
-    for fold in range(_FOLDS):
-        inside = folds != fold
-        if 0 < labels[inside].sum() < inside.sum():
-            # Six passes are within noise of convergence for what the trees need.
-            model = LogisticRegression(
-                C=0.6, solver="liblinear", dual=True, max_iter=6, random_state=seed
-            )
-            with _LIBLINEAR, warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                weights[fold, :-1] = model.fit(matrix[inside], labels[inside]).coef_[0]
+    problem = SparseLogistic(matrix, labels, _RIDGE)
+    fitted = in_parallel(problem.fit, [folds != fold for fold in range(_FOLDS)])
+    # One more column, for the zero weight of every term that was left out.
+    weights = np.pad(fitted, ((0, 0), (0, 1)))
 
     ends = np.cumsum([part.pairs for part in parts])[:-1]
     unseen = [
@@ -109,3 +94,13 @@ def cross_fit(
         for part, fold in zip(parts, np.split(folds, ends), strict=True)
     ]
     return weights.mean(axis=0)[compact], unseen
+
+
+def _compact_columns(parts: Sequence[Entries]) -> tuple[Array, int]:
+    """Number the terms that are met twice or more; one met once can't help another pair."""
+    mentions = np.sort(np.concatenate([part.column for part in parts]))
+    repeated = mentions[~run_starts(mentions)]
+    kept = repeated[run_starts(repeated)]
+    compact = np.full(SIZE, len(kept), dtype=np.int32)
+    compact[kept] = np.arange(len(kept))
+    return compact, len(kept)

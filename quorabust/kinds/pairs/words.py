@@ -69,11 +69,18 @@ class Overlap:
         last = np.append(first[1:], len(key))[: len(first)] - 1
         lowest, key = packed[first] & 1, key[first]
         side = lowest + 2 * ((packed[last] & 1) - lowest)
-        return cls(pairs, key >> bits, key & ((1 << bits) - 1), side)
+        # Narrow types, since training keeps every chunk's overlaps at once.
+        row, term = (part.astype(np.int32) for part in (key >> bits, key & ((1 << bits) - 1)))
+        return cls(pairs, row, term, side.astype(np.int8))
+
+    @property
+    def cell(self) -> Array:
+        """Each term's place in a flattened `by_side` result."""
+        return self.side.astype(np.int64) * self.pairs + self.row
 
     def by_side(self, values: Array | None = None) -> Array:
         """Sums, or counts, as three rows: first only, second only, shared."""
-        sums = np.bincount(self.side * self.pairs + self.row, values, 3 * self.pairs)
+        sums = np.bincount(self.cell, values, 3 * self.pairs)
         return sums.reshape(3, self.pairs)
 
 

@@ -1,0 +1,84 @@
+"""How often the default gates pass a good retrain, and refuse a bad one.
+
+    python benchmarks/gates.py DATA_FOLDER [TRIALS]
+
+In each trial the live version has seen 80% of a sample of quora.csv. Three challengers then face
+it on the grown data's holdout, through the same freeze, calibration and gates as a run.
+"""
+
+import sys
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+from harness import show
+
+from quorabust.calibration.binding import Binding
+from quorabust.calibration.bound import Evidence, fit_calibration
+from quorabust.calibration.maps import Curve, Map
+from quorabust.data.audit import audit_snapshot
+from quorabust.data.freeze import Freezer, Frozen
+from quorabust.data.judgements import Policies
+from quorabust.data.ledger import Ledger
+from quorabust.data.policy import declare
+from quorabust.data.snapshot import take_snapshot
+from quorabust.data.sources import open_sources
+from quorabust.data.tables import scored
+from quorabust.decision.policy import choose_policy
+from quorabust.kinds import get_kind
+from quorabust.promotion.examination import examine
+from quorabust.serving.predictor import Predictor
+from quorabust.settings import Settings
+
+KIND, SETTINGS = get_kind("pairs"), Settings()
+POLICIES = Policies([declare([], "default")])
+
+
+def build(frozen: Frozen, seed: int, share_of_train: float = 1.0) -> Predictor:
+    train, tuning, rows = (frozen.roles[name] for name in ("train", "tuning", "calibration"))
+    scorer = KIND.scorer_class("lexical").fit(
+        train.sample(fraction=share_of_train, seed=seed), tuning, seed
+    )
+    sample = scored(rows, scorer.score(rows))
+    calibration = fit_calibration(Evidence(sample, [], "", Binding("", "", "")), "auto")
+    tuned = scored(tuning, calibration(scorer.score(tuning), []))
+    return Predictor(KIND, scorer, calibration, choose_policy(tuned, "", SETTINGS.decision), "")
+
+
+def with_broken_map(predictor: Predictor) -> Predictor:
+    """Overconfident: every logit is doubled. The order, and so the ROC-AUC, stays."""
+    doubled = Map(method="temperature", curve=Curve(bounded=True, intercept=0, slopes={"logit": 2}))
+    return replace(predictor, calibration=predictor.calibration.model_copy(update={"map": doubled}))
+
+
+def trial(rows: pl.DataFrame, seed: int) -> list[str]:
+    """The challengers that pass."""
+    first = Freezer(KIND, POLICIES, SETTINGS.roles, seed, Ledger()).freeze(
+        rows[: len(rows) * 4 // 5]
+    )
+    grown = Freezer(KIND, POLICIES, SETTINGS.roles, seed, first.ledger, number=2).freeze(rows)
+    live, honest = build(first, seed), build(grown, seed)
+    challengers = {
+        "an honest retrain": honest,
+        "trained on a tenth": build(grown, seed, 0.1),
+        "a broken calibration": with_broken_map(honest),
+    }
+    holdout = grown.roles["final_holdout"]
+    results = {
+        name: examine({"version": version, "live": live}, holdout, 0, SETTINGS.gates)
+        for name, version in challengers.items()
+    }
+    return [name for name, result in results.items() if all(v.passed for v in result.verdicts)]
+
+
+if __name__ == "__main__":
+    trials = int(sys.argv[2]) if sys.argv[2:] else 40
+    with open_sources([str(Path(sys.argv[1]) / "quora.csv")], SETTINGS) as sources:
+        usable = audit_snapshot(take_snapshot(sources, KIND, SETTINGS.input), KIND).usable
+    for size in (10_000, 100_000):
+        passes: Counter[str] = Counter()
+        for seed in range(trials):
+            passes.update(trial(usable.sample(size, shuffle=True, seed=seed), seed))
+        for name in ("an honest retrain", "trained on a tenth", "a broken calibration"):
+            show(f"{size:,} rows, {name}: passes", f"{passes[name]} of {trials}")

@@ -1,0 +1,116 @@
+"""What the benchmarks share: fresh workspaces, timed commands and a real Prefect server."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from quorabust.telemetry import keep_prefect_quiet
+
+BIN = Path(sys.executable).parent
+
+
+@dataclass(frozen=True)
+class Finished:
+    seconds: float
+    peak_megabytes: float
+    status: int
+    output: str
+
+    @property
+    def json(self) -> Any:
+        return json.loads(self.output)
+
+
+def timed(*command: object, expect: tuple[int, ...] = (0,)) -> Finished:
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        started = time.perf_counter()
+        process = subprocess.Popen([str(word) for word in command], stdout=out, stderr=err)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds, process.returncode = (
+            time.perf_counter() - started,
+            os.waitstatus_to_exitcode(status),
+        )
+        out.seek(0)
+        err.seek(0)
+        if process.returncode not in expect:
+            raise SystemExit(f"{command} exited {process.returncode}:\n{err.read()}")
+        return Finished(seconds, usage.ru_maxrss * 1024 / 1e6, process.returncode, out.read())
+
+
+def quorabust(*words: object, expect: tuple[int, ...] = (0,)) -> Finished:
+    return timed(BIN / "quorabust", *words, "--json", expect=expect)
+
+
+@contextmanager
+def environment(**values: object) -> Iterator[None]:
+    before = dict(os.environ)
+    os.environ.update({name: str(value) for name, value in values.items()})
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
+@contextmanager
+def workspace(**settings: object) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder, environment(QUORABUST_HOME=folder, **settings):
+        yield Path(folder)
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@contextmanager
+def service(command: list[object], ready_url: str) -> Iterator[None]:
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([str(word) for word in command], **quiet) as process:
+        try:
+            for _ in range(600):
+                with suppress(OSError), urllib.request.urlopen(ready_url, timeout=5):
+                    break
+                time.sleep(0.2)
+            else:
+                raise SystemExit(f"{command} didn't start.")
+            yield
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def prefect_home() -> Iterator[None]:
+    """Prefect's own files in a new folder, and none of the caller's settings."""
+    keep_prefect_quiet()
+    for name in [name for name in os.environ if name.startswith(("QUORABUST_", "PREFECT_API_"))]:
+        del os.environ[name]
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+        environment(PREFECT_HOME=folder, PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL"),
+    ):
+        yield
+
+
+@contextmanager
+def prefect_server() -> Iterator[None]:
+    port = free_port()
+    url = f"http://127.0.0.1:{port}/api"
+    start = [BIN / "prefect", "server", "start", "--host", "127.0.0.1", "--port", port, "--no-ui"]
+    with prefect_home(), service(start, f"{url}/health"), environment(PREFECT_API_URL=url):
+        time.sleep(3)  # its background services are still starting
+        yield
+
+
+def show(what: str, figure: str) -> None:
+    print(f"{what:<66} {figure}", flush=True)

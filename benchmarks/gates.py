@@ -12,7 +12,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
-from harness import show
 
 from quorabust.calibration.binding import Binding
 from quorabust.calibration.bound import Evidence, fit_calibration
@@ -30,6 +29,8 @@ from quorabust.kinds import get_kind
 from quorabust.promotion.examination import examine
 from quorabust.serving.predictor import Predictor
 from quorabust.settings import Settings
+
+from harness import show
 
 KIND, SETTINGS = get_kind("pairs"), Settings()
 POLICIES = Policies([declare([], "default")])

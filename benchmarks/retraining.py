@@ -69,10 +69,10 @@ def wall_times(path: Path, scripts: list[Path]) -> None:
 
 def flow_times(path: Path, seconds: dict[str, list[float]]) -> None:
     """The flows called from Python, where imports are already paid for."""
-    from harness import environment
-
     from quorabust.flows.refit import recalibrate
     from quorabust.flows.retrain import retrain
+
+    from harness import environment
 
     for _ in range(ROUNDS):
         with workspace(QUORABUST_APPROVALS__REQUIRED=0):
@@ -83,9 +83,9 @@ def flow_times(path: Path, seconds: dict[str, list[float]]) -> None:
 
 
 def scoring(path: Path) -> None:
-    from baseline import Baseline, four_roles
-
     from quorabust import load
+
+    from baseline import Baseline, four_roles
 
     *fitting, holdout = four_roles(str(path))
     baseline = Baseline(*fitting)

@@ -11,10 +11,10 @@ from statistics import mean
 
 import numpy as np
 import polars as pl
-from harness import prefect_server, quorabust, show, workspace
 
 from quorabust import load
 from quorabust.arrays import Sample
+from quorabust.data import cells
 from quorabust.data.graph import QuestionGraph
 from quorabust.data.keys import with_keys
 from quorabust.kinds import get_kind
@@ -23,6 +23,8 @@ from quorabust.metrics.probability import ece, excess_ece
 from quorabust.mix.sample import as_mix, draw
 from quorabust.mix.shift import find_shift
 from quorabust.settings import MixSettings
+
+from harness import prefect_server, quorabust, show, workspace
 
 KIND = get_kind("pairs")
 PAIR = list(KIND.inputs)
@@ -74,6 +76,7 @@ def alarms(data: Path) -> None:
 
 def medical(data: Path) -> None:
     rows, stale, refitted, later, words = pl.read_csv(data / "medical.csv"), [], [], [], set()
+    rows = rows.with_columns(cells.text(rows[name]) for name in PAIR)  # as they are asked for
     for seed in SEEDS:
         with workspace(**AUTOMATIC, QUORABUST_SEED=seed) as home:
             quorabust("run", data / "quora.csv")
@@ -100,12 +103,12 @@ def segments(data: Path) -> None:
     outcomes = set()
     for seed in SEEDS:
         with workspace(**AUTOMATIC, QUORABUST_SEED=seed) as home:
-            pairs = generate_pairs(100_000, seed, segments=before).drop("grade")
+            pairs = generate_pairs(300_000, seed, segments=before).drop("grade")
             quorabust("run", saved(pairs, home / "pairs.csv"))
             traffic = generate_pairs(3000, 100 + seed, segments=after).select(*PAIR, "segment")
             checked = quorabust("check", saved(traffic, home / "traffic.csv")).json
             outcomes.add((checked["outcome"], checked["state"]))
-            fresh = generate_pairs(30_000, 200 + seed, segments=after)
+            fresh = generate_pairs(10_000, 200 + seed, segments=after)
             for name, values in excess.items():
                 part = fresh if name == "overall" else fresh.filter(segment=name)
                 values.append(excess_ece(predicted(part)))

@@ -45,7 +45,8 @@ def freeze(
             model.version()
         elif model.policy_change is None:
             model.set_policy(policy or "default")
-    # The work happens outside the lock, so it is done again if another run froze meanwhile.
+    # Runs take turns, but a database restart drops that lock. So a freeze that finds itself
+    # overtaken starts over, from the other's roles.
     while (split := _attempt(run, source, labels, policy)) is None:
         report("freeze: another run froze this model first; building on its roles")
     return split

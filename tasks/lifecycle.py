@@ -1,16 +1,18 @@
 """The start and end of a run: its record, its summary and its notification."""
 
 import platform
+import tempfile
 import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
 
 from prefect.artifacts import create_markdown_artifact
 from prefect.context import FlowRunContext
 
 import quorabust
-from quorabust.errors import QuorabustError, Refused
+from quorabust.errors import InputError, QuorabustError, Refused
 from quorabust.presentation import outcome_text
 from quorabust.registry import schema as t
 from quorabust.registry.records import add, add_once, signature
@@ -32,8 +34,10 @@ def recorded(flow: str, settings: Settings, by: str | None) -> Iterator[Run]:
     context = FlowRunContext.get()
     prefect_run_id = str(context.flow_run.id) if context and context.flow_run else None
     run = start(flow, settings, by, prefect_run_id)
+    waiting = f'Waiting for another run of "{settings.name}" to end.'
     try:
-        yield run
+        with run.workspace.registry.turn(settings.name, on_wait=lambda: report(waiting)):
+            yield run
     except Refused as refusal:
         finish(run, Outcome(state="refused", message=refusal.message, next=refusal.next_command))
         raise
@@ -47,6 +51,7 @@ def recorded(flow: str, settings: Settings, by: str | None) -> Iterator[Run]:
 @stage
 def start(flow: str, settings: Settings, by: str | None, prefect_run_id: str | None) -> Run:
     workspace = Workspace(settings)
+    _refuse_a_doomed_home(settings)
     if flow != "retrain":
         workspace.require_registry()
     packages = {"python": platform.python_version(), "quorabust": quorabust.__version__}
@@ -65,6 +70,21 @@ def start(flow: str, settings: Settings, by: str | None, prefect_run_id: str | N
         add(model.db, run)
         claim_store(model.db, workspace.store)
         return Run(run.id, settings)
+
+
+def _refuse_a_doomed_home(settings: Settings) -> None:
+    """A Prefect worker with no working_dir runs each flow in a folder that it then deletes."""
+    here = Path.cwd()
+    scratch = here.parent == Path(tempfile.gettempdir()).resolve() and here.name.endswith("prefect")
+    if (
+        scratch
+        and settings.home.is_relative_to(here)
+        and not (settings.registry_url and settings.store_url)
+    ):
+        raise InputError(
+            f"The workspace would be in {here}, which the worker deletes after this run. Set the "
+            "deployment's working_dir, or an absolute QUORABUST_HOME."
+        )
 
 
 @stage

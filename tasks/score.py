@@ -1,7 +1,6 @@
 """A version scores whole files."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from quorabust.data.sources import open_sources
 from quorabust.serving.batch import BatchSummary, score_sources
@@ -20,6 +19,6 @@ def score(
 ) -> BatchSummary:
     predictor = from_registry(settings, version)
     with open_sources(names, settings) as sources:
-        summary = score_sources(predictor, sources, settings.input, Path(out), threshold)
+        summary = score_sources(predictor, sources, settings.input, out, threshold)
     report(str(summary))
     return summary

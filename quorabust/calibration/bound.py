@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from quorabust.arrays import Floats, Sample, effective_size
 from quorabust.calibration.binding import Binding
 from quorabust.calibration.maps import Map
-from quorabust.calibration.segments import Corrections, correct, fit_corrections
+from quorabust.calibration.segments import SegmentMap, blend, fit_segments
 from quorabust.calibration.selection import calibrate
 from quorabust.digests import Digest
 
@@ -34,11 +34,15 @@ class Calibration(BaseModel, frozen=True):
     cross_validated_log_loss: dict[str, float]
     runs_against_labels: bool
     map: Map
-    segments: Corrections
+    segments: dict[str, SegmentMap]
 
     def __call__(self, scores: Floats, segments: list[str | None]) -> Floats:
         probabilities = self.map(scores)
-        return correct(probabilities, segments, self.segments) if self.segments else probabilities
+        return (
+            blend(scores, probabilities, segments, self.segments)
+            if self.segments
+            else probabilities
+        )
 
     @property
     def is_identity(self) -> bool:
@@ -48,7 +52,6 @@ class Calibration(BaseModel, frozen=True):
 def fit_calibration(evidence: Evidence, method: str) -> Calibration:
     sample = evidence.sample
     selection = calibrate(sample, method, bounded=True)
-    on_global_map = sample.rescored(selection.map(sample.scores))
     return Calibration(
         binding=evidence.origin,
         role_hash=evidence.role_hash,
@@ -58,5 +61,5 @@ def fit_calibration(evidence: Evidence, method: str) -> Calibration:
         cross_validated_log_loss=selection.cross_validated_log_loss,
         runs_against_labels=selection.runs_against_labels,
         map=selection.map,
-        segments={} if method == "none" else fit_corrections(on_global_map, evidence.segments),
+        segments={} if method == "none" else fit_segments(sample, evidence.segments, selection.map),
     )

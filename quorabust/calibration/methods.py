@@ -121,7 +121,7 @@ def _smooth_isotonic(sample: Sample, bounded: bool) -> Map:
         method="smooth_isotonic",
         curve=METHODS["platt"](sample, bounded).curve,
         knots=Knots(scores=centres.tolist(), probabilities=rates[starts][first].tolist()),
-        curve_share=max(0.05, 200 / (200 + rows)),
+        curve_share=max(0.02, 60 / (60 + rows)),
     )
 
 

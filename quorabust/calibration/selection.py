@@ -1,12 +1,11 @@
 """Pick a method by cross-validation over groups, preferring the simpler when the gap is noise."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
-from quorabust.arrays import Bools, Floats, Sample, group_folds
+from quorabust.arrays import Floats, Sample, group_folds
 from quorabust.calibration.maps import Map
 from quorabust.calibration.methods import are_probabilities, fit_map
 from quorabust.metrics.bootstrap import standard_error
@@ -30,28 +29,22 @@ def calibrate(sample: Sample, method: str = "auto", bounded: bool | None = None)
     in_unit_range = are_probabilities(sample.scores) if bounded is None else bounded
     losses: dict[str, float] = {}
     if method == "auto":
-
-        def predictions(name: str) -> Floats:
-            return out_of_fold(
-                sample,
-                lambda fit, rest: fit_map(sample[fit], name, in_unit_range)(sample.scores[rest]),
-            )
-
-        trials = {name: predictions(name) for name in SIMPLEST_FIRST}
+        trials = {name: out_of_fold(sample, name, in_unit_range) for name in SIMPLEST_FIRST}
         losses = {name: log_loss(sample.rescored(trial)) for name, trial in trials.items()}
         method = simplest_adequate(sample, trials)
     auc = roc_auc(sample)
     return Selection(fit_map(sample, method, in_unit_range), losses, auc is not None and auc < 0.5)
 
 
-def out_of_fold(sample: Sample, predict: Callable[[Bools, Bools], Floats]) -> Floats:
-    """Each row's probability from a `predict(rows to fit, rows to score)` that never saw it."""
+def out_of_fold(sample: Sample, method: str, bounded: bool) -> Floats:
+    """Each row's probability from a map that never saw its group."""
     folds = group_folds(sample.groups, FOLDS)
     probabilities = np.full(len(sample), 0.5)
     for fold in np.unique(folds):
         held_out = folds == fold
         if sample.weights[~held_out].any():
-            probabilities[held_out] = predict(~held_out, held_out)
+            fitted = fit_map(sample[~held_out], method, bounded)
+            probabilities[held_out] = fitted(sample.scores[held_out])
     return probabilities
 
 

@@ -57,7 +57,7 @@ def demo(
         _say("5. The refit passes the same gates, and takes the same approval.")
         _type("approve 2", lambda: judging.approve(2))
         live = _type("promote 2", lambda: judging.promote(2))
-        scored = home / "scored.csv"
+        scored = str(home / "scored.csv")
         _type("predict traffic.csv --out scored.csv", lambda: scoring.predict([traffic], scored))
 
     figures = {

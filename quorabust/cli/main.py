@@ -19,7 +19,14 @@ def build_app() -> typer.Typer:
         *(scoring.audit, running.run, reading.status, reading.show, reading.diff),
         *(judging.approve, judging.reject, judging.promote, judging.rollback, judging.withdraw),
         *(scoring.predict, running.check, exporting.to_label, running.recalibrate),
-        *(running.evaluate, reading.history, exporting.export, upkeep.verify, upkeep.gc),
+        *(
+            running.evaluate,
+            reading.history,
+            exporting.export,
+            upkeep.verify,
+            upkeep.gc,
+            upkeep.migrate,
+        ),
     ):
         register(app, command)
     register(app, reading.list_versions, "list")

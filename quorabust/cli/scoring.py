@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def predict(
     sources: Sources,
-    out: Annotated[Path, Option(metavar="FILE", help="A .csv or .parquet file to write.")],
+    out: Annotated[str, Option(metavar="FILE", help="A .csv or .parquet file, here or in S3.")],
     version: Annotated[int | None, Option(help="By default, the live version.")] = None,
     threshold: Annotated[float | None, Option(help="Instead of the version's own.")] = None,
     bundle: Annotated[Path | None, Option(help="Score with a bundle, and no registry.")] = None,
@@ -84,7 +84,7 @@ def audit(
     )
     kind = get_kind(settings.kind)
     with open_sources(sources, settings) as opened:
-        if set_aside and set_aside.exists() and any(set_aside.samefile(s.path) for s in opened):
+        if set_aside and any(source.is_at(str(set_aside)) for source in opened):
             raise InputError(f"{set_aside} is also the input; name another file.")
         result = audit_snapshot(take_snapshot(opened, kind, settings.input), kind)
     if set_aside:

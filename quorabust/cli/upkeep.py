@@ -7,8 +7,16 @@ from typing import Annotated
 from typer import Option
 
 from quorabust.cli.app import Reply
+from quorabust.registry.database import REVISION
 from quorabust.settings import load_settings
 from quorabust.workspace import Workspace
+
+
+def migrate() -> Reply:
+    """Create or upgrade the registry's tables. Any command does so, if its login may."""
+    registry = Workspace(load_settings()).registry
+    registry.migrate()
+    return Reply({"revision": REVISION}, f"{registry.location} is at revision {REVISION}.")
 
 
 def verify() -> Reply:

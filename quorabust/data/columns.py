@@ -90,5 +90,5 @@ def is_positional(mapping: Mapping[str, str | int]) -> bool:
 def _guess(name: str, header: list[str]) -> str | None:
     by_plain = {plain(cell): cell for cell in header if len(cell) < 40}
     known = [alias for alias in _KNOWN_AS.get(name, ()) if alias in by_plain]
-    close = known or difflib.get_close_matches(plain(name), by_plain, n=1, cutoff=0.8)
+    close = known or difflib.get_close_matches(plain(name), by_plain, n=1, cutoff=0.9)
     return close[0] if close else None

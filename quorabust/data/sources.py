@@ -31,6 +31,11 @@ class Source:
         """What a position in this source is called."""
         return "row" if self.format in _BINARY_FORMATS.values() else "line"
 
+    def is_at(self, name: str) -> bool:
+        """Whether writing there would overwrite this source."""
+        path = Path(name).expanduser()
+        return name == self.name or (path.exists() and path.samefile(self.path))
+
 
 def check_names(names: Sequence[str]) -> None:
     """Refuse an address that could hold a password, before it is logged or stored anywhere."""

@@ -1,18 +1,20 @@
 """Tell two sets of rows apart. The better that works, the further apart their mixes are."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 import scipy
 
-from quorabust.arrays import Bools, Floats, Ints, Sample, group_folds, totals
+from quorabust.arrays import Bools, Floats, Ints, Sample, codes, group_folds, totals
 from quorabust.data.graph import QuestionGraph
 from quorabust.kinds.kind import Kind, Profile
 from quorabust.metrics.tally import tally
 
 _FOLDS = 3
+# However many rows a component has, they count as this many at most.
+_ROWS_HEARD = 3
 _FALSE_ALARM_RATE = 0.001
 
 
@@ -49,10 +51,17 @@ class Contrast:
         rows = pl.concat([old.select(columns), new.select(columns)])
         is_new = np.arange(len(rows)) >= len(old)
         groups, profile = _groups(rows), kind.profile(rows)
-        by_text = _separate(is_new, groups, _text_classifier(profile, is_new))
+        # A question that is much asked in one sample and absent from the other is no new mix.
+        member = codes(groups)
+        say = np.minimum(1, _ROWS_HEARD / np.bincount(member))[member]
+        sides = Sample.of(np.zeros(len(rows)), is_new, say, groups)
+        by_text = _separate(sides, _text_classifier(profile, sides))
         if not (old["segment"].count() and new["segment"].count()):
             return cls(rows, profile, by_text, None)
-        by_segment = _separate(is_new, groups, _segment_classifier(segment_codes(rows), is_new))
+        by_segment = _separate(
+            replace(sides, weights=np.ones(len(rows))),
+            _segment_classifier(segment_codes(rows), is_new),
+        )
         return cls(rows, profile, by_text, by_segment)
 
     @property
@@ -72,14 +81,18 @@ def _groups(rows: pl.DataFrame) -> Ints:
     return np.where(giant, -rows["row"].rank("dense").to_numpy().astype(np.int64), components)
 
 
-def _separate(is_new: Bools, groups: Ints, classify: Callable[[Bools], Floats]) -> Separation:
+def _separate(sides: Sample, classify: Callable[[Bools], Floats]) -> Separation:
+    is_new, groups = sides.labels, sides.groups
     folds, scores = group_folds(groups, _FOLDS), np.zeros(len(is_new))
     for fold in range(_FOLDS):
         fit = folds != fold
         if is_new[fit].any() and not is_new[fit].all():
             scores[~fit] = classify(fit)[~fit]
-    counts = tally(Sample.of(scores, is_new))
-    gaps = counts.negative.cumsum() / (~is_new).sum() - counts.positive.cumsum() / is_new.sum()
+    counts = tally(sides.rescored(scores))
+    gaps = (
+        counts.negative.cumsum() / counts.negative.sum()
+        - counts.positive.cumsum() / counts.positive.sum()
+    )
     # The one-sided Kolmogorov-Smirnov bound, counting groups rather than rows. Its variance
     # is doubled, because each fold is scored by a model that was fitted on the others.
     spread = sum(1 / len(np.unique(groups[side])) for side in (is_new, ~is_new))
@@ -87,15 +100,16 @@ def _separate(is_new: Bools, groups: Ints, classify: Callable[[Bools], Floats]) 
     return Separation(scores, is_new, float(max(gaps.max(), 0)), float(by_chance))
 
 
-def _text_classifier(profile: Profile, is_new: Bools) -> Callable[[Bools], Floats]:
+def _text_classifier(profile: Profile, sides: Sample) -> Callable[[Bools], Floats]:
     """Ridge regression on unit-length rows of traits, with both sides weighted equally."""
     traits = profile.traits[:, np.flatnonzero(profile.traits.sum(axis=0) > 1)]
     traits = scipy.sparse.diags_array(1 / np.sqrt(np.maximum(traits.sum(axis=1), 1))) @ traits
 
     def classify(fit: Bools) -> Floats:
-        sizes = np.bincount(is_new[fit])
-        root = np.sqrt(sizes.min() / sizes)[is_new[fit].astype(int)]
-        target = root * np.where(is_new[fit], 1.0, -1.0)
+        side, weight = sides.labels[fit].astype(int), sides.weights[fit]
+        sizes = totals(side, weight)
+        root = np.sqrt(weight * sizes.min() / sizes[side])
+        target = root * (2 * side - 1)
         design = scipy.sparse.diags_array(root) @ traits[fit]
         weights = scipy.sparse.linalg.lsqr(design, target, damp=1.0, iter_lim=25)[0]
         scores: Floats = traits @ weights
@@ -104,13 +118,13 @@ def _text_classifier(profile: Profile, is_new: Bools) -> Callable[[Bools], Float
     return classify
 
 
-def _segment_classifier(codes: Ints, is_new: Bools) -> Callable[[Bools], Floats]:
+def _segment_classifier(segment: Ints, is_new: Bools) -> Callable[[Bools], Floats]:
     def classify(fit: Bools) -> Floats:
         new, old = (
-            totals(codes, (fit & side) / (fit & side).sum(), codes.max() + 1) + 1 / fit.sum()
+            totals(segment, (fit & side) / (fit & side).sum(), segment.max() + 1) + 1 / fit.sum()
             for side in (is_new, ~is_new)
         )
-        ratio: Floats = (new / old)[codes]
+        ratio: Floats = (new / old)[segment]
         return ratio
 
     return classify

@@ -2,7 +2,8 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from quorabust.errors import InputError, QuorabustError, Unavailable
 
 REVISION = "0001"
 _WRITER_LOCK = 0x51756F7261
+_RUN_LOCKS = 0x5175
 _WAIT_SECONDS = 60
 # PostgreSQL's classes for lost connections, lost races, full resources and restarts.
 _TRANSIENT_STATES = ("08", "40", "53", "57")
@@ -37,17 +39,43 @@ class Registry:
     @contextmanager
     def reading(self) -> Iterator[Session]:
         """One consistent view."""
-        self._migrate()
+        self.migrate()
         with self._transaction(write=False) as connection, Session(connection) as session:
             yield session
 
     @contextmanager
     def writing(self) -> Iterator[Session]:
         """Commits if the block ends normally, and otherwise leaves no trace."""
-        self._migrate()
+        self.migrate()
         with self._transaction(write=True) as connection, Session(connection) as session:
             yield session
             session.flush()
+
+    @contextmanager
+    def turn(self, model: str, on_wait: Callable[[], object]) -> Iterator[None]:
+        """One run of a model at a time. The lock dies with its process, so none is left behind."""
+        key = zlib.crc32(model.encode()) >> 1
+        if self.is_sqlite:
+            from filelock import FileLock, Timeout
+
+            lock = FileLock(f"{self.engine.url.database}.{key}.lock")
+            try:
+                held = lock.acquire(blocking=False)
+            except Timeout:
+                on_wait()
+                held = lock.acquire()
+            with held:
+                yield
+            return
+        with _explained(self.engine.url), self.engine.connect() as connection:
+            try:
+                connection.execution_options(isolation_level="AUTOCOMMIT")
+                if not connection.scalar(sa.select(sa.func.pg_try_advisory_lock(_RUN_LOCKS, key))):
+                    on_wait()
+                    connection.execute(sa.select(sa.func.pg_advisory_lock(_RUN_LOCKS, key)))
+                yield
+            finally:
+                connection.invalidate()  # closing the connection releases the lock
 
     @contextmanager
     def _transaction(self, write: bool) -> Iterator[sa.Connection]:
@@ -62,7 +90,8 @@ class Registry:
                 connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             yield connection
 
-    def _migrate(self) -> None:
+    def migrate(self) -> None:
+        """Create the tables, or bring older ones up to date."""
         if self._migrated:
             return
         if not self.exists:

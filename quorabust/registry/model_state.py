@@ -183,4 +183,4 @@ class ModelState:
 
     def last_outcome(self, *conditions: sa.ColumnElement[bool]) -> t.RunOutcome | None:
         query = sa.select(t.RunOutcome).join(t.Run).where(t.Run.model == self.name, *conditions)
-        return self.db.scalar(query.order_by(t.RunOutcome.run_id.desc()).limit(1))
+        return self.db.scalar(query.order_by(t.RunOutcome.at.desc()).limit(1))

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -11,7 +12,7 @@ import polars as pl
 from quorabust.data import cells
 from quorabust.data.reader import Batch, read_batches
 from quorabust.data.snapshot import parse_inputs
-from quorabust.data.sources import Source
+from quorabust.data.sources import Source, check_names
 from quorabust.data.tables import append_csv
 from quorabust.errors import InputError
 from quorabust.files import atomic_write
@@ -49,18 +50,18 @@ def score_sources(
     predictor: Predictor,
     sources: Sequence[Source],
     settings: InputSettings,
-    out: Path,
+    out: str,
     threshold: float | None = None,
     on_rows: Callable[[int], object] = lambda rows: None,
 ) -> BatchSummary:
     """Every input row and column comes out, in order. `out` appears whole or not at all."""
-    write = _WRITERS.get(out.suffix.lower())
+    write = _WRITERS.get(Path(out).suffix.lower())
     if write is None:
         raise InputError(f"{out}: the output's name must end in .csv or .parquet.")
-    if out.exists() and any(out.samefile(source.path) for source in sources):
+    if any(source.is_at(out) for source in sources):
         raise InputError(f"{out} is also the input; write the scores to another file.")
     cut = predictor.threshold(threshold)
-    summary = BatchSummary(str(out), predictor.version, cut, predictor.stale)
+    summary = BatchSummary(out, predictor.version, cut, predictor.stale)
 
     def scored() -> Iterator[pl.DataFrame]:
         schema = None
@@ -72,9 +73,25 @@ def score_sources(
                 yield _score_batch(predictor, batch, summary)
                 on_rows(len(batch.lines))
 
-    with atomic_write(out) as file:
+    with _destination(out) as file:
         write(scored(), file)
     return summary
+
+
+@contextmanager
+def _destination(out: str) -> Iterator[BinaryIO]:
+    check_names([out])
+    if not out.startswith("s3://"):
+        with atomic_write(Path(out).expanduser()) as file:
+            yield file
+        return
+    from quorabust.store.s3 import S3Store
+
+    bucket, _, key = out.removeprefix("s3://").partition("/")
+    with tempfile.TemporaryDirectory(prefix="quorabust-") as folder:
+        with (path := Path(folder) / "scores").open("wb") as file:
+            yield file
+        S3Store(f"s3://{bucket}").upload(path, key)
 
 
 def _score_batch(predictor: Predictor, batch: Batch, summary: BatchSummary) -> pl.DataFrame:

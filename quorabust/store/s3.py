@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import boto3
+from boto3.exceptions import Boto3Error
 from botocore import exceptions
 from botocore.config import Config
 
@@ -53,6 +54,10 @@ class S3Store(Store):
         with self._errors():
             self.client.download_file(self.bucket, self.prefix + key, str(path))
 
+    def upload(self, path: Path, key: str) -> None:
+        with self._errors():
+            self.client.upload_file(str(path), self.bucket, self.prefix + key)
+
     def objects(self, under: str) -> Iterator[StoredObject]:
         pages = self.client.get_paginator("list_objects_v2")
         with self._errors():
@@ -76,5 +81,5 @@ class S3Store(Store):
             raise kind(f"{self.location}: {error}") from None
         except _TRANSIENT as error:
             raise Unavailable(f"{self.location} didn't answer ({type(error).__name__}).") from None
-        except exceptions.BotoCoreError as error:
+        except (exceptions.BotoCoreError, Boto3Error) as error:
             raise QuorabustError(f"{self.location}: {error}") from None

@@ -1,0 +1,16 @@
+FROM python:3.11-slim
+
+WORKDIR /src
+COPY pyproject.toml constraints.txt README.md ./
+COPY quorabust quorabust
+COPY flows flows
+COPY tasks tasks
+RUN pip install --no-cache-dir --constraint constraints.txt ".[postgres]"
+COPY infra/provision.py infra/roles.sql /infra/
+
+RUN useradd --create-home quorabust && install --directory --owner quorabust /project
+USER quorabust
+WORKDIR /project
+ENV DO_NOT_TRACK=1 \
+    PREFECT_SERVER_ANALYTICS_ENABLED=false \
+    PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY=false

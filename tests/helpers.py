@@ -1,0 +1,113 @@
+"""Plain helpers that several test files share."""
+
+import json
+import os
+import sqlite3
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from unittest import mock
+
+import polars as pl
+import pytest
+from typer.testing import CliRunner
+
+from quorabust.cli.main import build_app
+from quorabust.data.audit import audit_snapshot
+from quorabust.data.snapshot import take_snapshot
+from quorabust.data.sources import open_sources
+from quorabust.kinds import get_kind
+from quorabust.kinds.pairs.synthetic import generate_pairs
+from quorabust.settings import load_settings
+
+ROOT = Path(__file__).parent.parent
+PAIRS = get_kind("pairs")
+PAIR = ["question1", "question2"]
+ROLES = ["train", "tuning", "calibration", "final_holdout"]
+APP = build_app()
+
+
+@dataclass
+class Result:
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+    def __getitem__(self, key):
+        return self.json[key]
+
+
+def cli(*words, status=0, text=False, stdin=None, app=APP):
+    """Run a command in this process, and check how it exits."""
+    arguments = [str(word) for word in words] + ([] if text else ["--json"])
+    with mock.patch.dict(os.environ):
+        result = CliRunner().invoke(app, arguments, input=stdin, catch_exceptions=False)
+    assert status is None or result.exit_code == status, result.output
+    return Result(result.exit_code, result.stdout, result.stderr)
+
+
+def release(version):
+    cli("approve", version)
+    cli("promote", version)
+
+
+@cache
+def pairs(rows=4000, seed=0, topic="software", graded=False):
+    return generate_pairs(rows, seed, topic).drop("is_duplicate" if graded else "grade")
+
+
+def save(rows, name="pairs.csv"):
+    rows.write_csv(name)
+    return name
+
+
+def write(name, content):
+    Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return name
+
+
+def snapshot(*names, **options):
+    settings = load_settings(input=options)
+    with open_sources(list(map(str, names)), settings) as sources:
+        return take_snapshot(sources, PAIRS, settings.input)
+
+
+def audited(*names):
+    return audit_snapshot(snapshot(*names), PAIRS)
+
+
+def questions(rows):
+    return {*rows["question1"], *rows["question2"]}
+
+
+def exported_roles(version):
+    folder = Path(f"roles-{version}-{len(list(Path().glob('roles-*')))}")
+    cli("export", version, "--roles", folder)
+    return {role: pl.read_csv(folder / f"{role}.csv") for role in ROLES}
+
+
+def sql(statement, *parameters):
+    with closing(sqlite3.connect(".quorabust/registry.db")) as db, db:
+        return db.execute(statement, parameters).fetchall()
+
+
+def artifact_path(digest):
+    return Path(".quorabust/store/sha256") / digest[:2] / digest
+
+
+def damage(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+
+
+def real_data(name):
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"{name} is not beside this checkout")
+    return path

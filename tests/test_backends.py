@@ -1,0 +1,242 @@
+"""One suite for SQLite with a folder, and for PostgreSQL with S3."""
+
+import hashlib
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from quorabust.errors import IntegrityError, QuorabustError, Unavailable
+from quorabust.registry import schema
+from quorabust.registry.database import Registry
+from quorabust.settings import load_settings
+from quorabust.workspace import Workspace
+
+import provision
+import services
+from helpers import cli, pairs, release, save
+
+pytestmark = pytest.mark.usefixtures("prefect")
+
+
+def workspace():
+    return Workspace(load_settings())
+
+
+def test_the_store_returns_only_what_matches_its_name(backend):
+    store = workspace().store
+    digest = store.put(b"some bytes")
+    assert digest == hashlib.sha256(b"some bytes").hexdigest() == store.put(b"some bytes")
+    assert store.get(digest) == b"some bytes"
+    assert [(item.key[-64:], item.size) for item in store.objects("sha256/")] == [(digest, 10)]
+    store.write(store.key_of(digest), b"some bytez")
+    with pytest.raises(IntegrityError, match="doesn't match"):
+        store.get(digest)
+    store.delete(store.key_of(digest))
+    with pytest.raises(IntegrityError, match="is missing"):
+        store.get(digest)
+
+
+def test_the_migrations_build_exactly_the_schema(backend):
+    with workspace().registry.reading() as db:
+        context = MigrationContext.configure(
+            db.connection(), opts={"version_table": "quorabust_revision"}
+        )
+        assert compare_metadata(context, schema.Record.metadata) == []
+
+
+def test_a_registry_from_a_newer_release_is_left_alone(backend):
+    with workspace().registry.writing() as db:
+        db.execute(sa.text("UPDATE quorabust_revision SET version_num = '9999'"))
+    with pytest.raises(QuorabustError, match="newer Quorabust"):
+        Registry(workspace().registry.engine.url.render_as_string(hide_password=False)).migrate()
+
+
+def test_a_row_cannot_name_what_is_not_there(backend):
+    with pytest.raises(Unavailable), workspace().writing("0" * 64):
+        pass
+    with pytest.raises(QuorabustError, match=r"(?i)foreign key"), workspace().writing() as model:
+        model.db.add(schema.Snapshot(digest="1" * 64, artifact="0" * 64, rows=1))
+
+
+def test_a_whole_life_is_recorded_and_cannot_be_rewritten(backend):
+    cli("run", save(pairs()))
+    release(1)
+    assert (
+        cli("check", save(pairs(1000, topic="cooking"), "t.csv"), status=3)["outcome"]
+        == "needs_labels"
+    )
+    assert cli("predict", "pairs.csv", "--out", "out.csv")["rows"] == 4000
+    assert cli("verify")["ok"] and cli("status")["stale"] == ["query_mix"]
+    assert cli("show", 1)["approvals"][0]["db_login"] == (
+        "postgres" if "postgres" in backend else None
+    )
+    assert [event["action"] for event in cli("history")["events"]][-4:] == [
+        "approve",
+        "promote",
+        "query-mix",
+        "check",
+    ]
+    for table in schema.Record.metadata.sorted_tables:
+        column = table.columns[0]
+        for statement in (table.delete(), table.update().values({column: column})):
+            with (
+                pytest.raises(QuorabustError, match="append-only"),
+                workspace().registry.writing() as db,
+            ):
+                db.execute(statement)
+
+
+def test_gc_removes_only_what_nothing_names(backend, monkeypatch):
+    cli("run", save(pairs()))
+    store = workspace().store
+    orphan = store.key_of(store.put(b"left by a killed run"))
+    assert cli("gc")["objects"] == 0
+    assert cli("gc", "--older-than", 0, "--dry-run")["objects"] == 1 and store.size(orphan)
+    assert cli("gc", "--older-than", 0)["objects"] == 1 and store.size(orphan) is None
+    assert cli("verify")["ok"]
+    monkeypatch.setenv("QUORABUST_REGISTRY_URL", "sqlite:///wrong.db")
+    cli("migrate")
+    assert "alone" in cli("gc", "--older-than", 0, status=3).stderr
+
+
+def test_a_run_survives_gc_taking_an_artifact_before_it_is_named(no_waiting, monkeypatch):
+    from datetime import timedelta
+
+    from quorabust.tasks import freeze
+    from quorabust.upkeep.collect import collect_garbage
+
+    put_table, taken = freeze.put_table, []
+
+    def put_then_collect(store, table):
+        digest = put_table(store, table)
+        if not taken:
+            taken.extend(collect_garbage(workspace(), timedelta(0), dry_run=False))
+        return digest
+
+    monkeypatch.setattr(freeze, "put_table", put_then_collect)
+    assert cli("run", save(pairs()))["state"] == "awaiting_approval"
+    assert taken and cli("verify")["ok"]
+
+
+def at_once(commands):
+    launch = [sys.executable, "-m", "quorabust"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    processes = [
+        subprocess.Popen([*launch, *map(str, words), "--json"], **pipes) for words in commands
+    ]
+    return [(json.loads(process.communicate()[0]), process.returncode) for process in processes]
+
+
+@pytest.mark.slow
+def test_of_sixteen_promotions_at_once_one_wins_and_the_rest_are_told_why(backend, monkeypatch):
+    cli("run", save(pairs()))
+    for cost in range(2, 17):
+        monkeypatch.setenv(
+            "QUORABUST_DECISION", json.dumps({"objective": "fbeta", "beta": cost / 4})
+        )
+        cli("recalibrate", "--version", 1)
+    for version in range(1, 17):
+        cli("approve", version)
+    results = at_once(["promote", version] for version in range(1, 17))
+    (winner,) = [reply["live"] for reply, status in results if status == 0]
+    losers = [reply["error"] for reply, status in results if status == 3]
+    assert len(losers) == 15 and all(f"version {winner} is live now" in why for why in losers)
+    assert [v["version"] for v in cli("list")["versions"] if v["state"] == "live"] == [winner]
+
+
+@pytest.mark.slow
+def test_runs_at_once_make_no_duplicate_version_and_no_role_conflict(backend):
+    import polars as pl
+
+    from helpers import exported_roles, questions
+
+    save(pairs())
+    save(pl.concat([pairs(), pairs(1000, seed=1)]), "more.csv")
+    twins = at_once([["run", "pairs.csv"]] * 2)
+    assert sorted(reply["state"] for reply, _ in twins) == ["awaiting_approval", "no_change"]
+    others = at_once(
+        ["run", name, "--seed", seed] for seed, name in ((1, "more.csv"), (2, "pairs.csv"))
+    )
+    assert sorted(reply["version"] for reply, _ in others) == [2, 3]
+    roles = [exported_roles(version) for version in (1, 2, 3)]
+    trained = set().union(*(questions(each.pop("train")) for each in roles))
+    assert not any(trained & questions(rows) for each in roles for rows in each.values())
+
+
+def test_a_freeze_that_is_overtaken_starts_over(monkeypatch):
+
+    from quorabust.tasks import audit, freeze, ingest
+
+    from helpers import sql
+
+    record, overtaken = freeze._record, []
+
+    def let_another_freeze_first(run, *arguments):
+        if not overtaken:
+            overtaken.append(True)
+            freeze.freeze.fn(run, audit.audit.fn(run, ingest.ingest.fn(run, ["other.csv"])))
+        return record(run, *arguments)
+
+    save(pairs().head(3000), "other.csv")
+    monkeypatch.setattr(freeze, "_record", let_another_freeze_first)
+    assert "another run froze" in cli("run", save(pairs())).stderr
+    assert sql("SELECT number FROM splits") == [(1,), (2,)]
+
+
+def test_the_workers_login_cannot_approve(postgres_server, monkeypatch):
+    passwords = dict.fromkeys([*provision.LOGINS, "prefect"], "p@ss/word")
+    provision.provision_database(postgres_server, passwords, "with_roles")
+
+    def log_in(login):
+        url = provision.login_url(postgres_server, login, passwords[login], "with_roles")
+        monkeypatch.setenv("QUORABUST_REGISTRY_URL", url)
+
+    log_in("worker")
+    cli("run", save(pairs()))
+    assert (
+        "permission denied for table approvals"
+        in cli("approve", 1, "--by", "anyone", status=1).stderr
+    )
+    log_in("reader")
+    assert cli("status")["waiting"] and cli("verify")["ok"]
+    cli("approve", 1, status=1)
+    log_in("approver")
+    cli("run", "pairs.csv", status=1)
+    release(1)
+    assert cli("show", 1)["approvals"][0]["db_login"] == "approver"
+
+
+def test_a_backup_restores_to_a_working_workspace(backend, request, monkeypatch):
+    cli("run", save(pairs()))
+    release(1)
+    before, store = cli("show", 1).json, workspace().store
+    if "postgres" in backend:
+        restored = request.getfixturevalue("new_database")()
+        dump = [services.find_program("pg_dump"), "--format=custom", "--file=registry.dump"]
+        subprocess.run([*dump, os.environ["QUORABUST_REGISTRY_URL"]], check=True)
+        subprocess.run(
+            [services.find_program("pg_restore"), "--dbname", restored, "registry.dump"], check=True
+        )
+    else:
+        restored = "sqlite:///backup.db"
+        with closing(sqlite3.connect(".quorabust/registry.db")) as db:
+            db.execute("VACUUM INTO 'backup.db'")
+    for item in [*store.objects("sha256/"), *store.objects("registries/")]:
+        (copy := Path("store-backup") / item.key).parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(store.read(item.key))
+    shutil.rmtree(".quorabust", ignore_errors=True)
+    monkeypatch.setenv("QUORABUST_REGISTRY_URL", restored)
+    monkeypatch.setenv("QUORABUST_STORE_URL", "store-backup")
+    assert cli("verify")["ok"] and cli("show", 1).json == before
+    assert cli("gc", "--older-than", 0)["objects"] == 0
+    assert cli("run", "pairs.csv", "--candidate", "lexical", "--seed", 1)["version"] == 2

@@ -1,0 +1,34 @@
+import pytest
+
+from quorabust.settings import load_settings
+
+from helpers import cli, write
+
+
+def test_a_flag_beats_the_environment_which_beats_the_file(monkeypatch):
+    write("quorabust.toml", "seed = 1\n[roles]\ntuning = 0.2\n[models.other]\nseed = 2\n")
+    assert (load_settings().seed, load_settings(name="other").seed) == (1, 2)
+    monkeypatch.setenv("QUORABUST_SEED", "3")
+    monkeypatch.setenv("QUORABUST_ROLES__CALIBRATION", "0.3")
+    assert (load_settings(name="other").seed, load_settings(seed=4).seed) == (3, 4)
+    assert (load_settings().roles.tuning, load_settings().roles.calibration) == (0.2, 0.3)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("[approvals]\nrequierd = 2", "did you mean approvals.required?"),
+        ("sead = 2", "did you mean seed?"),
+        ("[roles]\ntuning = 0.9", "leave at least 0.05 for train"),
+        ("[gates]\nmin_precision = 90", "gates.min_precision"),
+        ("seed = 1\nname = \n", "line 2"),
+        ("models = 3", "[models.NAME]"),
+    ],
+)
+def test_a_wrong_setting_is_named(content, message):
+    write("quorabust.toml", content)
+    assert message in cli("status", status=1).stderr
+
+
+def test_a_named_settings_file_must_exist():
+    assert "missing.toml" in cli("status", "--config", "missing.toml", status=1).stderr

@@ -76,6 +76,15 @@ def test_a_file_as_people_save_it_has_the_clean_files_hash(name):
     )
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "gb18030", "utf-16"])
+def test_chinese_text_is_read_in_its_usual_encodings(encoding):
+    rows = [
+        [k, -k, f"第{k}个问题是怎么解决的？", "请问这个问题应该怎么办", 1] for k in range(1, 200)
+    ]
+    found = snapshot(write("a.csv", table(rows=rows).encode(encoding))).rows
+    assert set(found["question1"]) == {row[2] for row in rows}
+
+
 def test_a_workbook_has_the_clean_files_hash():
     import xlsxwriter
 
@@ -120,8 +129,8 @@ CSV = "question1,question2,is_duplicate\n"
         (CSV, "has no rows"),
         ("", "has no rows"),
         (
-            (CSV + "é,ü,1\n" * 40).encode("utf-8-sig") + b"\xff,b,1\n",
-            "line 42: bytes that are not utf-8",
+            (CSV + "é,ü,1\n" * 400).encode() + b"\xff,b,1\n",
+            "line 402: bytes that are not utf-8",
         ),
     ],
 )

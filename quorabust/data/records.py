@@ -19,7 +19,7 @@ IsHeader: TypeAlias = Callable[[Sequence[str]], bool]
 
 _TITLE_LINES = 30
 _DELIMITERS = ",;\t|"
-_SAMPLE_BYTES = 16 << 20
+_SEARCHED_BYTES = 16 << 20
 _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp1251", "gb18030", "big5", "cp932", "cp949"),
@@ -29,18 +29,26 @@ _UNDECODED = re.compile("[\ud800-\udfff]")
 csv.field_size_limit(2**31 - 1)
 
 
-def _lines(source: Source, settings: InputSettings) -> Iterator[str]:
+def _sample(source: Source) -> bytes:
+    """The bytes around the first that isn't ASCII.
+
+    Given a whole UTF-8 file with one stray byte, the detector would call all of it Windows-1252.
+    This way the stray byte is an error, with its line.
+    """
     with source.path.open("rb") as file:
-        encoding = (
-            settings.encoding
-            or chardet.detect(
-                file.read(_SAMPLE_BYTES + 4),
-                max_bytes=_SAMPLE_BYTES,
-                include_encodings=_ENCODINGS,
-                prefer_superset=False,
-                compat_names=False,
-            )["encoding"]
-        )
+        start = file.read(_SEARCHED_BYTES)
+    found = re.search(rb"[\x80-\xff]", start)
+    middle = found.start() // 4 * 4 if found else 0
+    return start[max(0, middle - 1000) : middle + 2000]
+
+
+def _lines(source: Source, settings: InputSettings) -> Iterator[str]:
+    encoding = (
+        settings.encoding
+        or chardet.detect(
+            _sample(source), include_encodings=_ENCODINGS, prefer_superset=False, compat_names=False
+        )["encoding"]
+    )
     if encoding is None:
         raise InputError(f"{source.name} is not text. Name Parquet *.parquet and Excel *.xlsx.")
     # A start that is all ASCII says nothing about the rest.

@@ -24,7 +24,7 @@ from quorabust.data.policy import declare
 from quorabust.data.snapshot import take_snapshot
 from quorabust.data.sources import open_sources
 from quorabust.data.tables import scored
-from quorabust.decision.policy import choose_policy
+from quorabust.decision.served import choose_policy
 from quorabust.kinds import get_kind
 from quorabust.promotion.examination import examine
 from quorabust.serving.predictor import Predictor
@@ -42,9 +42,16 @@ def build(frozen: Frozen, seed: int, share_of_train: float = 1.0) -> Predictor:
         train.sample(fraction=share_of_train, seed=seed), tuning, seed
     )
     sample = scored(rows, scorer.score(rows))
-    calibration = fit_calibration(Evidence(sample, [], "", Binding("", "", "")), "auto")
+    evidence = Evidence(sample, [], "", Binding("", "", ""))
+    calibration = fit_calibration(evidence, "auto")
     tuned = scored(tuning, calibration(scorer.score(tuning), []))
-    return Predictor(KIND, scorer, calibration, choose_policy(tuned, "", SETTINGS.decision), "")
+    return Predictor(
+        KIND,
+        scorer,
+        calibration,
+        choose_policy(SETTINGS.decision, tuned, "", evidence, calibration),
+        "",
+    )
 
 
 def with_broken_map(predictor: Predictor) -> Predictor:

@@ -2,7 +2,7 @@
 
 from prefect import flow
 
-from quorabust.settings import load_settings
+from quorabust.settings import Objective, load_settings
 from quorabust.tasks.audit import audit
 from quorabust.tasks.calibrate import calibrate
 from quorabust.tasks.evaluate import evaluate
@@ -25,9 +25,13 @@ def recalibrate(
     label_policy: str | None = None,
     columns: dict[str, str] | None = None,
     by: str | None = None,
+    objective: Objective | None = None,
 ) -> Outcome:
     """Refit a version for today's query mix and label policy, with any new labels."""
-    with recorded("recalibrate", load_settings(name=name, input={"columns": columns}), by) as run:
+    settings = load_settings(
+        name=name, input={"columns": columns}, decision={"objective": objective}
+    )
+    with recorded("recalibrate", settings, by) as run:
         field = refit_field(run, version)
         given = audit(run, ingest(run, labels)) if labels else None
         return finish(run, _refit(run, field, freeze(run, labels=given, policy=label_policy)))

@@ -2,7 +2,7 @@
 
 from prefect import flow
 
-from quorabust.settings import load_settings
+from quorabust.settings import Objective, load_settings
 from quorabust.tasks.audit import audit
 from quorabust.tasks.calibrate import calibrate
 from quorabust.tasks.evaluate import evaluate
@@ -26,12 +26,14 @@ def retrain(
     strict: bool | None = None,
     columns: dict[str, str] | None = None,
     by: str | None = None,
+    objective: Objective | None = None,
 ) -> Outcome:
     """Train on the sources, and leave the best version awaiting approval."""
     settings = load_settings(
         name=name,
         candidates=candidates,
         seed=seed,
+        decision={"objective": objective},
         audit={"strict": strict},
         input={"columns": columns},
     )

@@ -1,7 +1,7 @@
 """Array types, and the checked form in which every statistic receives its rows."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,6 +13,9 @@ Ints: TypeAlias = NDArray[np.int64]
 Bools: TypeAlias = NDArray[np.bool_]
 Keys: TypeAlias = NDArray[np.uint64]
 Array: TypeAlias = NDArray[Any]
+
+# Unweighted rows all share this one weight, which takes no memory and marks them as such.
+_ONE = np.float64(1).tobytes()
 
 
 @dataclass(frozen=True)
@@ -39,12 +42,14 @@ class Sample:
         if not np.isfinite(values).all():
             raise InputError(f"Score {np.argmin(np.isfinite(values))} is not a finite number.")
         for name, other in (("labels", labels), ("weights", weights), ("groups", groups)):
-            if other is not None and np.shape(other) != values.shape:
+            if other is not None and np.asarray(other).shape != values.shape:
                 raise InputError(f"There are {len(values)} scores but {np.size(other)} {name}.")
         return cls(
             values,
             _binary(np.asarray(labels)),
-            np.ones(len(values)) if weights is None else _weights(weights),
+            np.ndarray(len(values), np.float64, _ONE, strides=(0,))
+            if weights is None
+            else _weights(weights),
             np.arange(len(values)) if groups is None else codes(np.asarray(groups)),
         )
 
@@ -53,6 +58,17 @@ class Sample:
 
     def __getitem__(self, rows: Bools | Ints) -> "Sample":
         return Sample(self.scores[rows], self.labels[rows], self.weights[rows], self.groups[rows])
+
+    @property
+    def is_unweighted(self) -> bool:
+        return cast(object, self.weights.base) is _ONE
+
+    def at_most(self, rows: int) -> "Sample":
+        """About this many rows, as whole groups drawn at random."""
+        if len(self) <= rows:
+            return self
+        part = self[group_folds(self.groups, -(-len(self) // rows)) == 0]
+        return part if part.weights.any() else self
 
     def rescored(self, scores: Floats) -> "Sample":
         return Sample(scores, self.labels, self.weights, self.groups)

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from quorabust.arrays import Sample
 from quorabust.decision.sweep import best_cut
 from quorabust.metrics.confusion import Confusion
-from quorabust.settings import DecisionSettings, Objective
+from quorabust.settings import DecisionSettings, Objective, checked
 
 
 def select_decision_threshold(
@@ -21,12 +21,10 @@ def select_decision_threshold(
 ) -> dict[str, float]:
     """The best of the given thresholds, or of all thresholds, with its metrics on these rows."""
     sample = Sample.of(p, y, sample_weight)
-    goal = DecisionSettings(
-        objective=optimize_for,
-        beta=beta,
-        false_positive_cost=false_positive_cost,
-        false_negative_cost=false_negative_cost,
-    )
+    costs = {"false_positive_cost": false_positive_cost, "false_negative_cost": false_negative_cost}
+    # Under any other objective the costs are only reported.
+    used = costs if optimize_for == "expected_cost" else {}
+    goal = checked(DecisionSettings, {"objective": optimize_for, "beta": beta, **used})
     cut = best_cut(sample, goal, thresholds)
     confusion = Confusion.at(sample, cut.threshold)
     return {

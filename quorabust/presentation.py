@@ -23,6 +23,10 @@ def cell(value: object) -> str:
     return text[:12] if is_digest else text
 
 
+def with_interval(value: float | None, ends: Sequence[float] | None) -> str:
+    return cell(value) + (f" ({ends[0]:.4f} to {ends[1]:.4f})" if ends else "")
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [[cell(value) for value in row] for row in rows]
     if any(header):
@@ -47,6 +51,8 @@ def metrics_table(columns: Mapping[str, Mapping[str, Any] | None]) -> str | None
     if not shown:
         return None
     rows = [[name, *(values.get(name) for values in shown.values())] for name in _METRICS]
+    if any("review_share" in values for values in shown.values()):
+        rows.append(["review_share", *(values.get("review_share") for values in shown.values())])
     counts = (
         " / ".join(f"{values[name]:,}" for name in ("tp", "fp", "fn", "tn"))
         for values in shown.values()
@@ -74,6 +80,7 @@ def outcome_text(outcome: Mapping[str, Any]) -> str:
     return paragraphs(
         comparison(outcome) if news else None,
         gates_table(outcome.get("gates", [])) if news else None,
+        outcome.get("decision_note") if news else None,
         outcome["message"],
         next_step(outcome["next"]),
     )

@@ -4,7 +4,7 @@ import difflib
 import os
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, model_validator
 from pydantic_core import ErrorDetails
@@ -28,6 +28,9 @@ Objective = Literal[
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+Part = TypeVar("Part", bound=Section)
 
 
 class InputSettings(Section):
@@ -64,6 +67,50 @@ class DecisionSettings(Section):
     beta: Positive = 1.0
     false_positive_cost: Positive = 1.0
     false_negative_cost: Positive = 1.0
+    review_cost: Positive | None = None
+    precision_at_least: Fraction | None = None
+    recall_at_least: Fraction | None = None
+    false_negative_rate_at_most: Fraction | None = None
+    confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.95
+
+    @model_validator(mode="after")
+    def _name_one_goal(self) -> Self:
+        if self.recall_at_least and self.false_negative_rate_at_most:
+            raise ValueError(
+                "recall_at_least and false_negative_rate_at_most say the same; set one"
+            )
+        if self.promises and (self.review_cost or self.objective != "f1"):
+            raise ValueError("a promise takes the place of an objective and of a review cost")
+        if self.review_cost and self.objective not in ("f1", "expected_cost"):
+            raise ValueError("a review cost goes with the objective expected_cost")
+        has_costs = (self.false_positive_cost, self.false_negative_cost) != (1, 1)
+        if has_costs and self.ideal_threshold is None:
+            raise ValueError("costs count only with the objective expected_cost, or a review cost")
+        if self.beta != 1 and self.objective != "fbeta":
+            raise ValueError("beta counts only with the objective fbeta")
+        return self
+
+    @property
+    def promises(self) -> dict[str, float]:
+        missed = self.false_negative_rate_at_most
+        recall = 1 - missed if missed else self.recall_at_least
+        targets = {"precision": self.precision_at_least, "recall": recall}
+        return {name: target for name, target in targets.items() if target}
+
+    @property
+    def rule(self) -> str:
+        """What picks the threshold, in a word or two."""
+        if self.promises:
+            return "promised " + " and ".join(self.promises)
+        return "expected_cost with review" if self.review_cost else self.objective
+
+    @property
+    def ideal_threshold(self) -> float | None:
+        """The cheapest cut for probabilities that are exactly calibrated."""
+        fp, fn = self.false_positive_cost, self.false_negative_cost
+        if self.review_cost:
+            return max(fp / (fp + fn), 1 - self.review_cost / fp)
+        return fp / (fp + fn) if self.objective == "expected_cost" else None
 
 
 class MixSettings(Section):
@@ -148,6 +195,14 @@ def load_settings(**flags: Any) -> Settings:
     return settings.model_copy(update={"home": settings.home.expanduser().resolve()})
 
 
+def checked(section: type[Part], flags: dict[str, Any]) -> Part:
+    """One section from flags alone."""
+    try:
+        return section(**_merged({}, flags))
+    except ValidationError as error:
+        raise InputError(" ".join(map(_explain, error.errors(include_input=False)))) from None
+
+
 def _merged(base: dict[str, Any], above: dict[str, Any]) -> dict[str, Any]:
     merged = dict(base)
     for key, value in above.items():
@@ -161,7 +216,8 @@ def _merged(base: dict[str, Any], above: dict[str, Any]) -> dict[str, Any]:
 def _explain(problem: ErrorDetails) -> str:
     name = ".".join(map(str, problem["loc"]))
     if problem["type"] != "extra_forbidden":
-        return f"Setting {name}: {problem['msg']}."
+        cause = problem["msg"].removeprefix("Value error, ")
+        return f"Setting {name}: {cause}." if name else f"{cause[0].upper()}{cause[1:]}."
     known = list(Settings.model_fields)
     for section, field in Settings.model_fields.items():
         known += [f"{section}.{key}" for key in getattr(field.annotation, "model_fields", ())]

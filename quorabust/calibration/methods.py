@@ -94,7 +94,7 @@ def _pool_violators(positive: Floats, weight: Floats) -> tuple[Floats, np.ndarra
 
 def _isotonic(sample: Sample, bounded: bool) -> Map:
     """A poor choice for few rows: it ties scores, and is near certain at both ends."""
-    counts = tally(sample if sample.weights.all() else sample[sample.weights > 0])
+    counts = tally(sample if sample.is_unweighted else sample[sample.weights > 0])
     rates, starts = _pool_violators(counts.positive, counts.positive + counts.negative)
     corners = np.unique(np.concatenate([starts, starts[1:] - 1, [len(rates) - 1]]))
     knots = Knots(scores=counts.scores[corners].tolist(), probabilities=rates[corners].tolist())
@@ -102,7 +102,7 @@ def _isotonic(sample: Sample, bounded: bool) -> Map:
 
 
 def _smooth_isotonic(sample: Sample, bounded: bool) -> Map:
-    """Isotonic regression through the centres of its blocks, blended with Platt's curve.
+    """Isotonic regression on bins, joined by straight lines and blended with Platt's curve.
 
     The curve keeps distinct scores distinct and the ends uncertain. Its share falls as rows grow.
     """
@@ -113,14 +113,12 @@ def _smooth_isotonic(sample: Sample, bounded: bool) -> Map:
     position = (weight.cumsum() - weight / 2) / weight.sum()
     bins = run_starts((position * max(2, round(2 * rows ** (1 / 3)))).astype(int)).cumsum() - 1
     bin_weight = totals(bins, weight)
-    rates, starts = _pool_violators(totals(bins, counts.positive), bin_weight)
-    moments = totals(bins, weight * counts.scores)
-    centres = np.add.reduceat(moments, starts) / np.add.reduceat(bin_weight, starts)
-    centres, first = np.unique(centres, return_index=True)
+    rates, _ = _pool_violators(totals(bins, counts.positive), bin_weight)
+    centres, first = np.unique(totals(bins, weight * counts.scores) / bin_weight, return_index=True)
     return Map(
         method="smooth_isotonic",
         curve=METHODS["platt"](sample, bounded).curve,
-        knots=Knots(scores=centres.tolist(), probabilities=rates[starts][first].tolist()),
+        knots=Knots(scores=centres.tolist(), probabilities=rates[first].tolist()),
         curve_share=max(0.02, 60 / (60 + rows)),
     )
 

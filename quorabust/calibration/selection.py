@@ -13,6 +13,7 @@ from quorabust.metrics.probability import log_loss, row_log_loss
 from quorabust.metrics.ranking import roc_auc
 
 FOLDS = 5
+_ROWS_TO_CHOOSE_ON = 100_000
 SIMPLEST_FIRST = ("none", "platt", "beta", "smooth_isotonic")
 Option = TypeVar("Option")
 
@@ -29,9 +30,10 @@ def calibrate(sample: Sample, method: str = "auto", bounded: bool | None = None)
     in_unit_range = are_probabilities(sample.scores) if bounded is None else bounded
     losses: dict[str, float] = {}
     if method == "auto":
-        trials = {name: out_of_fold(sample, name, in_unit_range) for name in SIMPLEST_FIRST}
-        losses = {name: log_loss(sample.rescored(trial)) for name, trial in trials.items()}
-        method = simplest_adequate(sample, trials)
+        part = sample.at_most(_ROWS_TO_CHOOSE_ON)
+        trials = {name: out_of_fold(part, name, in_unit_range) for name in SIMPLEST_FIRST}
+        losses = {name: log_loss(part.rescored(trial)) for name, trial in trials.items()}
+        method = simplest_adequate(part, trials)
     auc = roc_auc(sample)
     return Selection(fit_map(sample, method, in_unit_range), losses, auc is not None and auc < 0.5)
 
@@ -43,7 +45,13 @@ def out_of_fold(sample: Sample, method: str, bounded: bool) -> Floats:
     for fold in np.unique(folds):
         held_out = folds == fold
         if sample.weights[~held_out].any():
-            fitted = fit_map(sample[~held_out], method, bounded)
+            inside = sample[~held_out]
+            # "auto" chooses anew in each fold, or the choice would have seen these rows.
+            fitted = (
+                calibrate(inside, method, bounded).map
+                if method == "auto"
+                else fit_map(inside, method, bounded)
+            )
             probabilities[held_out] = fitted(sample.scores[held_out])
     return probabilities
 

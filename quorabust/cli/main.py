@@ -10,7 +10,17 @@ from quorabust.cli.startup import importing
 
 
 def build_app() -> typer.Typer:
-    from quorabust.cli import demo, exporting, judging, reading, running, scoring, upkeep
+    from quorabust.cli import (
+        demo,
+        exporting,
+        judging,
+        reading,
+        reporting,
+        running,
+        scoring,
+        statistics,
+        upkeep,
+    )
     from quorabust.cli.app import new_app, register
 
     app = new_app("Batch retraining that never promotes a stale calibration.")
@@ -30,6 +40,9 @@ def build_app() -> typer.Typer:
     ):
         register(app, command)
     register(app, reading.list_versions, "list")
+    register(app, reporting.report)
+    register(app, statistics.calibrate, model=False)
+    register(app, statistics.threshold, model=False)
     policy = new_app("Say what a positive label means.")
     register(policy, judging.set_policy, "set")
     app.add_typer(policy, name="label-policy")

@@ -105,6 +105,7 @@ def show(version: VersionNumber) -> Reply:
             table([], _lineage(view)),
             table(["role", *facts], ([name, *map(r.get, facts)] for name, r in roles.items())),
             comparison(view),
+            view["decision_note"],
             table(["probability", "rows", "mean", "positive rate"], bins) if bins else None,
             gates_table(view["gates"]),
             next_step(view["next"] if view["state"] not in ("refused", "rejected") else None),

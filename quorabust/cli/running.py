@@ -13,12 +13,13 @@ from quorabust.cli.prefect_server import prefect_api
 from quorabust.cli.startup import import_xgboost, importing
 from quorabust.errors import InputError
 from quorabust.presentation import outcome_text
-from quorabust.settings import Settings, load_settings
+from quorabust.settings import Objective, Settings, load_settings
 from quorabust.workspace import Workspace
 
 if TYPE_CHECKING:
     from quorabust.tasks.stage import Outcome
 
+ObjectiveFlag = Annotated[Objective | None, Option(help="What the threshold is chosen for.")]
 PolicyFlag = Annotated[
     str | None, Option(metavar="POLICY", help="The label policy that the rows were judged under.")
 ]
@@ -33,6 +34,7 @@ def run(
     label_policy: PolicyFlag = None,
     seed: Annotated[int | None, Option(help="For new rows' roles, and for training.")] = None,
     strict: Annotated[bool, Option("--strict", help="Stop at any unusable row.")] = False,
+    objective: ObjectiveFlag = None,
     column: ColumnFlags = None,
     by: By = None,
 ) -> Reply:
@@ -45,7 +47,9 @@ def run(
         from quorabust.flows.retrain import retrain
 
         return _reply(
-            retrain(sources, None, candidate, label_policy, seed, strict or None, columns, by)
+            retrain(
+                sources, None, candidate, label_policy, seed, strict or None, columns, by, objective
+            )
         )
 
 
@@ -53,6 +57,7 @@ def recalibrate(
     version: Annotated[int | None, Option(help="By default, the live version.")] = None,
     labels: Annotated[list[str] | None, Option(metavar="SOURCE", help="Newly judged rows.")] = None,
     label_policy: PolicyFlag = None,
+    objective: ObjectiveFlag = None,
     column: ColumnFlags = None,
     by: By = None,
 ) -> Reply:
@@ -66,7 +71,9 @@ def recalibrate(
     with flows("refit", _with_version(version, columns), labels or ()):
         from quorabust.flows import refit
 
-        return _reply(refit.recalibrate(None, version, labels, label_policy, columns, by))
+        return _reply(
+            refit.recalibrate(None, version, labels, label_policy, columns, by, objective)
+        )
 
 
 def check(

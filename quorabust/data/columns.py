@@ -18,6 +18,12 @@ _KNOWN_AS = {
 }
 
 
+class MissingColumns(InputError):
+    def __init__(self, message: str, header: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.header = header
+
+
 def plain(name: str) -> str:
     """A header cell without case, spacing or punctuation: "Is Duplicate" is is_duplicate."""
     return re.sub(r"[\W_]+", "", name.casefold())
@@ -65,7 +71,7 @@ class Columns:
         missing = [choices for choices in self.required if not positions.keys() & set(choices)]
         if missing:
             unused = [cell for k, cell in enumerate(header) if k not in positions.values()]
-            raise InputError(f"{where}: {self._explain(missing, header, unused)}")
+            raise MissingColumns(f"{where}: {self._explain(missing, header, unused)}", header)
         return positions
 
     def _explain(

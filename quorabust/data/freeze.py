@@ -151,9 +151,11 @@ class Freezer:
             .when((role != TRAIN) & ~current)
             .then(pl.lit("old_policy")),
             grade=pl.when("graded").then("label"),
+            # The number of the freeze that brought this label.
+            delivery=pl.max_horizontal("batch", "arrived"),
         )
         content = [*self.kind.inputs, "segment", "positive", "weight"]
-        columns = [*content, *self.kind.ids, "grade", "current", "left", "right", "row"]
+        columns = [*content, *self.kind.ids, "grade", "current", "delivery", "left", "right", "row"]
         used, unused = rows.filter(pl.col("reason").is_null()), rows.drop_nulls("reason")
         # Groups are numbered within the role, so that rows elsewhere can't alter its folds.
         group = (pl.col("row").min().over("group").rank("dense") - 1).cast(pl.Int64)

@@ -13,10 +13,6 @@ Metrics: TypeAlias = dict[str, float | None]
 
 
 def summarise(sample: Sample, threshold: float) -> Metrics:
-    """Rates use the weights; the four confusion counts are plain rows."""
-    confusion = Confusion.at(sample, threshold)
-    marked = sample.scores >= threshold
-    tn, fn, fp, tp = np.bincount(2 * marked + sample.labels, minlength=4).tolist()
     return {
         "rows": len(sample),
         "effective_rows": effective_size(sample.weights),
@@ -27,6 +23,16 @@ def summarise(sample: Sample, threshold: float) -> Metrics:
         "brier": brier(sample),
         "ece": ece(sample),
         "excess_ece": excess_ece(sample),
+        **at_threshold(sample, threshold),
+    }
+
+
+def at_threshold(sample: Sample, threshold: float) -> Metrics:
+    """Rates use the weights; the four confusion counts are plain rows."""
+    confusion = Confusion.at(sample, threshold)
+    marked = sample.scores >= threshold
+    tn, fn, fp, tp = np.bincount(2 * marked + sample.labels, minlength=4).tolist()
+    return {
         "threshold": threshold,
         "precision": confusion.precision().item() if tp + fp else None,
         "recall": confusion.recall().item() if tp + fn else None,

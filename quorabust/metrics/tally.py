@@ -6,6 +6,8 @@ import numpy as np
 
 from quorabust.arrays import Floats, Sample, run_starts
 
+_BIT = np.uint64(1)
+
 
 @dataclass(frozen=True)
 class Tally:
@@ -17,10 +19,7 @@ class Tally:
 
 
 def tally(sample: Sample) -> Tally:
-    order = sample.scores.argsort()
-    scores, weights = sample.scores[order], sample.weights[order]
-    positive = weights * sample.labels[order]
-    negative = weights - positive
+    scores, positive, negative = _in_order(sample)
     first = run_starts(scores)
     if first.all():
         return Tally(scores, positive, negative)
@@ -28,3 +27,19 @@ def tally(sample: Sample) -> Tally:
     return Tally(
         scores[starts], np.add.reduceat(positive, starts), np.add.reduceat(negative, starts)
     )
+
+
+def _in_order(sample: Sample) -> tuple[Floats, Floats, Floats]:
+    if sample.is_unweighted and sample.scores.min() >= 0:
+        # Such floats sort as their bits do, and the unused sign bit makes room for the label.
+        # Sorting values is several times quicker than sorting indices and then gathering.
+        packed = sample.scores.view(np.uint64) << _BIT
+        packed |= sample.labels
+        packed.sort()
+        positive = (packed & _BIT).astype(np.float64)
+        packed >>= _BIT
+        return packed.view(np.float64), positive, 1 - positive
+    order = sample.scores.argsort()
+    weights = sample.weights[order]
+    positive = weights * sample.labels[order]
+    return sample.scores[order], positive, weights - positive

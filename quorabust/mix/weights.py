@@ -48,6 +48,8 @@ def reweight(labelled: pl.DataFrame, mix: pl.DataFrame, kind: Kind) -> Reweighti
     for margin, share in zip(margins, shares, strict=True):
         uncovered |= _thin_cells(margin[:count], role, share, len(mix))[margin[count:]]
     weights = labelled["weight"].to_numpy().copy()
+    if contrast.by_text.significant:
+        weights *= _kinship(labelled["delivery"].to_numpy(), cells[0], shares[0])
     for rows in (role == k for k in range(role.max() + 1)):
         weights[rows] = _rake(weights[rows], [cell[rows] for cell in cells], shares)
     return Reweighting(weights, float(uncovered.mean()))
@@ -64,6 +66,18 @@ def _bands(separation: Separation) -> Ints:
     )
     bands: Ints = edges.searchsorted(separation.scores)
     return bands
+
+
+def _kinship(delivery: Ints, band: Ints, share: Floats) -> Floats:
+    """Within a band, prefer rows from a delivery of labels in which that band is common.
+
+    The few general questions that look medical are not like medical ones, and in a large data
+    set they would outweigh the labels that were drawn from the medical traffic itself.
+    """
+    cell = delivery * len(share) + band
+    own_share = np.bincount(cell)[cell] / np.bincount(delivery)[delivery]
+    kinship: Floats = np.minimum(1, own_share / share[band])
+    return kinship
 
 
 def _thin_cells(cell: Ints, role: Ints, share: Floats, mix_rows: int) -> np.ndarray:

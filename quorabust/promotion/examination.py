@@ -42,6 +42,8 @@ def examine(
         samples[subject] = sample = scored(holdout, probabilities)
         summary = summarise(sample, predictor.decision.threshold)
         result.metrics[subject, None] = {**summary, "rows_per_second": rate}
+        if (reviewed := predictor.decision.cuts.for_review(probabilities)) is not None:
+            result.metrics[subject, None]["review_share"] = sample.mean(reviewed)
         for name, rows in segments.items():
             result.metrics[subject, name] = _segment_metrics(sample[rows])
         columns = {f"{subject}_raw": pl.Series(raw), subject: pl.Series(probabilities)}
@@ -64,6 +66,10 @@ def examine(
         result.verdicts.append(quality.no_worse_than_live(gap, sample.mean(flips)))
         if segments:
             result.verdicts.append(quality.no_segment_regresses(sample, live.scores, segments))
+    if version.decision.goal.promises:
+        unmet = version.decision.cuts.unmet
+        sentence = unmet or "A threshold meets the goal on the calibration role."
+        result.verdicts.append(Verdict("threshold_found", not unmet, float(not unmet), 1, sentence))
     result.verdicts += quality.floors(measured, gates)
     return result
 

@@ -284,6 +284,11 @@ class Decision(Record):
     digest: Mapped[str] = _to(ARTIFACT, primary_key=True)
     objective: Mapped[str]
     threshold: Mapped[float]
+    review_from: Mapped[float | None]
+    ideal_threshold: Mapped[float | None]
+    promise: Mapped[str | None]
+    caveat: Mapped[str | None]
+    role: Mapped[str]
     role_hash: Mapped[Hash]
 
 

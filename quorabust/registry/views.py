@@ -63,8 +63,22 @@ def summary(model: ModelState, version: t.Version) -> View:
             _fields(verdict, "gate", "passed", "value", "bound", "sentence")
             for verdict in evaluation.verdicts
         ],
+        "decision_note": _decision_note(version.decision),
         "next": model.next_command(version),
     }
+
+
+def _decision_note(decision: t.Decision) -> str:
+    notes = [
+        decision.promise and f"On new rows, the threshold promises {decision.promise}.",
+        decision.caveat,
+        decision.review_from is not None
+        and f"From {decision.review_from:.4f} up to {decision.threshold:.4f}, a person decides.",
+        decision.ideal_threshold is not None
+        and f"The threshold is {decision.threshold:.4f}; for exactly calibrated probabilities the "
+        f"ideal cut is {decision.ideal_threshold:.4f}.",
+    ]
+    return " ".join(note for note in notes if note)
 
 
 def _roles(split: t.Split) -> View:
@@ -111,7 +125,8 @@ def details(model: ModelState, version: t.Version) -> View:
             "reweighted": version.weighting.weights is not None,
         },
         "decision_policy": {
-            **_fields(version.decision, "objective", "threshold", "role_hash"),
+            **_fields(version.decision, "objective", "threshold", "role", "role_hash"),
+            **_fields(version.decision, "review_from", "ideal_threshold", "promise", "caveat"),
             **_fields(version, "tuning_also_stopped_training"),
         },
         "data": _data(version.weighting.split),

@@ -105,6 +105,13 @@ def _score_batch(predictor: Predictor, batch: Batch, summary: BatchSummary) -> p
     )
     positive = (prob >= summary.threshold).cast(pl.Int8)
     results = pl.DataFrame({"raw_prob": raw, "prob": prob, label: positive, "error": error})
+    cuts = predictor.decision.cuts
+    if (
+        summary.threshold == cuts.threshold
+        and (reviewed := cuts.for_review(prob.to_numpy())) is not None
+    ):
+        review = pl.Series("needs_review", reviewed, pl.Int8).set(~sound, None)
+        results.insert_column(3, review)
     summary.rows += len(rows)
     summary.positive += int(positive.sum())
     summary.unscored += error.count()

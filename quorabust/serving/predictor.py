@@ -23,12 +23,16 @@ from quorabust.store import Artifacts
 
 @dataclass(frozen=True)
 class Prediction:
-    """`calibrated_probs` is None when the evidence picked the identity map."""
+    """`calibrated_probs` is None when the evidence picked the identity map.
+
+    `needs_review` is None unless the version has a three-way policy and its threshold is used.
+    """
 
     probs: list[float]
     raw_probs: list[float]
     calibrated_probs: list[float] | None
     is_duplicate: list[bool]
+    needs_review: list[bool] | None
     decision_threshold: float
     decision_threshold_source: Literal["request", "artifact"]
     probability_source: Literal["raw", "calibrated"]
@@ -85,11 +89,13 @@ class Predictor:
         cut = self.threshold(threshold)
         raw, probabilities = self.score(self._rows((question1, question2), segments))
         probs, identity = probabilities.tolist(), self.calibration.is_identity
+        reviewed = self.decision.cuts.for_review(probabilities) if threshold is None else None
         return Prediction(
             probs=probs,
             raw_probs=raw.tolist(),
             calibrated_probs=None if identity else probs,
             is_duplicate=(probabilities >= cut).tolist(),
+            needs_review=None if reviewed is None else reviewed.tolist(),
             decision_threshold=cut,
             decision_threshold_source="artifact" if threshold is None else "request",
             probability_source="raw" if identity else "calibrated",

@@ -59,7 +59,7 @@ def _version_problems(store: Store, version: t.Version) -> Iterator[str]:
         yield "its binding is not that of the rows that it was fitted on."
     if calibration.role_hash != weighting.split.role("calibration").hash:
         yield "its map was not fitted on its calibration role."
-    if decision.role_hash != weighting.split.role("tuning").hash:
-        yield "its threshold was not chosen on its tuning role."
+    if decision.role_hash != weighting.split.role(decision.role).hash:
+        yield f"its threshold was not chosen on its {decision.role} role."
     if decision.threshold != version.decision.threshold:
         yield "the registry has another threshold than the one that is served."

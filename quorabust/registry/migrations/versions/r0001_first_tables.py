@@ -50,6 +50,11 @@ def upgrade() -> None:
         ),
         sa.Column("objective", sa.Text(), nullable=False),
         sa.Column("threshold", sa.Double(), nullable=False),
+        sa.Column("review_from", sa.Double()),
+        sa.Column("ideal_threshold", sa.Double()),
+        sa.Column("promise", sa.Text()),
+        sa.Column("caveat", sa.Text()),
+        sa.Column("role", sa.Text(), nullable=False),
         sa.Column("role_hash", sa.String(length=64), nullable=False),
         sa.PrimaryKeyConstraint("digest", name="pk_decision_policies"),
     )

@@ -1,0 +1,1 @@
+"""Reports that an approver can decide from: self-contained HTML, and a Markdown model card."""

@@ -1,0 +1,156 @@
+"""What goes into a report, gathered from the registry and the evaluation's own predictions."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from quorabust.arrays import Sample
+from quorabust.data.findings import AuditReport
+from quorabust.data.tables import get_table, scored
+from quorabust.decision.policy import DecisionPolicy
+from quorabust.kinds import get_kind
+from quorabust.metrics.assessment import assess, intervals
+from quorabust.metrics.probability import ece
+from quorabust.metrics.ranking import pr_auc
+from quorabust.metrics.summary import Metrics, at_threshold
+from quorabust.mix.shift import Shift
+from quorabust.promotion.approvals import failed_gates
+from quorabust.registry import schema as t
+from quorabust.registry import views
+from quorabust.registry.frozen import load_role
+from quorabust.registry.model_state import ModelState
+from quorabust.report import charts
+from quorabust.store import Store
+
+_EXAMPLES = 8
+_TRIGGERS = {
+    "model": "A new scorer was trained, and every scorer gets a calibration of its own.",
+    "query_mix": "The query mix changed, which made the earlier calibration stale.",
+    "label_policy": "The label policy changed, which made the earlier calibration stale.",
+    "labels": "The labelled rows changed, so the map was fitted again.",
+    "calibration_method": "The calibration was fitted again with other settings or weights.",
+    "decision_policy": "The goal that picks the threshold changed.",
+}
+
+
+def version_content(model: ModelState, store: Store, version: t.Version) -> dict[str, Any]:
+    view = views.details(model, version)
+    content = {
+        "v": view,
+        "verdict": _verdict(model, version),
+        "reasons": [_TRIGGERS[trigger] for trigger in version.triggers],
+        "audit": AuditReport(**view["audit"]),
+        "shift": _shift(model, version),
+        "events": [e for e in views.history(model) if e.get("version") == version.number],
+    }
+    # An evaluation that found damaged artifacts scored nothing.
+    return content | (_holdout(store, version, view) if view["holdout"] else {"columns": {}})
+
+
+def _verdict(model: ModelState, version: t.Version) -> dict[str, str]:
+    state, evaluation = model.state(version), version.evaluation
+    failures = failed_gates(evaluation)
+    passed = f"It passed all {len(evaluation.verdicts)} gates."
+    gates = f"Waived: {failures}" if failures else passed
+    if why := model.why_stale(version):
+        serving = "Live, but stale" if state == "live" else "Stale: it can't be promoted"
+        return {"tone": "bad", "title": serving, "text": why}
+    if state in ("refused", "rejected"):
+        text = failures if state == "refused" else "An approver rejected it."
+        return {"tone": "bad", "title": state.capitalize(), "text": text}
+    if state == "awaiting_approval" and model.has_lapsed(evaluation):
+        text = "What is live, or the binding, has changed since these figures were measured."
+        return {"tone": "wait", "title": "Needs a new evaluation", "text": text}
+    tone = {"live": "good", "approved": "good"}.get(state, "wait")
+    return {"tone": tone, "title": state.replace("_", " ").capitalize(), "text": gates}
+
+
+def _shift(model: ModelState, version: t.Version) -> Shift | None:
+    """The last move to this version's mix before it was made."""
+    moves = [
+        change.check
+        for change in model.every(t.MixChange)
+        if change.query_mix == version.calibration.query_mix and change.check.at <= version.at
+    ]
+    return Shift(**moves[-1].report) if moves and moves[-1].verdict != "first" else None
+
+
+def _holdout(store: Store, version: t.Version, view: views.View) -> dict[str, Any]:
+    evaluation = version.evaluation
+    rows = load_role(store, evaluation.weighting, "final_holdout")
+    predictions = get_table(store, evaluation.predictions)
+    policy = store.get_record(version.decision_digest, DecisionPolicy)
+    subjects = {
+        "version": (f"Version {version.number}", view["holdout"]),
+        "live": (f"Live then (version {view['compared_with']})", view["live_holdout"]),
+        "control": ("Control", view["control"]),
+    }
+    columns = {
+        title: _with_intervals(scored(rows, predictions[name].to_numpy()), measured["threshold"])
+        for name, (title, measured) in subjects.items()
+        if measured
+    }
+    raw, served = (
+        scored(rows, predictions[name].to_numpy()) for name in ("version_raw", "version")
+    )
+    with charts.styled():
+        rates, cost = charts.threshold_charts(served, policy)
+        pictures = {
+            "before": charts.reliability_diagram(raw, charts.GREY),
+            "after": charts.reliability_diagram(served, charts.BLUE),
+            "rates": rates,
+            "cost": cost,
+        }
+    texts = pl.concat_list(get_kind(evaluation.weighting.split.kind).inputs)
+    rows = rows.select(texts=texts, positive="positive").hstack(predictions)
+    marked = pl.col("version") >= policy.threshold
+    errors = rows.filter(marked != pl.col("positive"))
+    errors = errors.sort((pl.col("version") - pl.col("positive")).abs(), descending=True)
+    flips = rows.clear()
+    if view["live_holdout"]:
+        flips = rows.filter(marked != (pl.col("live") >= view["live_holdout"]["threshold"]))
+        flips = flips.sort((pl.col("version") - pl.col("live")).abs(), descending=True)
+    return {
+        "columns": columns,
+        "charts": pictures,
+        "raw_ece": ece(raw),
+        "goal": policy.goal,
+        "errors": errors.head(_EXAMPLES).to_dicts(),
+        "flips": flips.head(_EXAMPLES).to_dicts(),
+        "flip_count": len(flips),
+        "flips_right": len(flips.filter(marked == pl.col("positive"))),
+    }
+
+
+def _with_intervals(sample: Sample, threshold: float) -> dict[str, Any]:
+    def measure(rows: Sample) -> Metrics:
+        decisions = at_threshold(rows, threshold)
+        rates = {name: decisions[name] for name in ("precision", "recall", "f1")}
+        return {**assess(rows), "pr_auc": pr_auc(rows), **rates}
+
+    return intervals(sample, measure)
+
+
+def history_content(model: ModelState) -> dict[str, Any]:
+    model.version()
+    versions, events = views.listing(model), views.history(model)
+    promoted = {event["version"] for event in events if event["action"] == "promote"}
+    numbers = [version["version"] for version in versions]
+    refits = [version["triggers"] != ["model"] for version in versions]
+    with charts.styled():
+        pictures = {
+            name: charts.metric_history(
+                numbers,
+                [version["holdout"].get(name) for version in versions],
+                refits,
+                np.isin(numbers, list(promoted)).tolist(),
+            )
+            for name in ("roc_auc", "log_loss", "ece", "f1")
+        }
+    return {
+        "status": views.status(model),
+        "versions": versions,
+        "events": events,
+        "charts": pictures,
+    }

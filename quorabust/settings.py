@@ -22,7 +22,15 @@ Method = Literal[
     "auto", "none", "sigmoid", "platt", "beta", "temperature", "isotonic", "smooth_isotonic"
 ]
 Objective = Literal[
-    "f1", "fbeta", "accuracy", "balanced_accuracy", "precision", "recall", "mcc", "expected_cost"
+    "none",
+    "f1",
+    "fbeta",
+    "accuracy",
+    "balanced_accuracy",
+    "precision",
+    "recall",
+    "mcc",
+    "expected_cost",
 ]
 
 
@@ -134,6 +142,18 @@ class ApprovalSettings(Section):
     separate_approver: bool = False
 
 
+class ServingSettings(Section):
+    decision_log: bool = True
+    retention_days: Annotated[float, Field(gt=0, le=36_500)] = 30
+    traffic_sample: Share = 0
+
+    @model_validator(mode="after")
+    def _sample_into_the_log(self) -> Self:
+        if self.traffic_sample and not self.decision_log:
+            raise ValueError("the traffic sample is kept in the decision log, which is off")
+        return self
+
+
 class SqlSource(Section):
     url: SecretStr
     query: str
@@ -152,7 +172,10 @@ class Settings(BaseSettings):
     registry_url: SecretStr | None = None
     store_url: str | None = None
     webhook_url: SecretStr | None = None
+    decision_log_url: SecretStr | None = None
+    api_key: SecretStr | None = None
     sql: dict[str, SqlSource] = {}
+    serving: ServingSettings = Field(default_factory=ServingSettings)
 
     name: Annotated[str, Field(pattern=MODEL_NAME)] = "default"
     kind: Literal["pairs"] = "pairs"
@@ -169,8 +192,9 @@ class Settings(BaseSettings):
 
     def for_lineage(self) -> dict[str, Any]:
         """The settings that shape a model: no locations, and so no passwords."""
-        locations = {"home", "registry_url", "store_url", "webhook_url", "sql"}
-        return self.model_dump(mode="json", exclude=locations)
+        sections = {"input", "audit", "roles", "calibration", "decision", "mix", "gates"}
+        shaping = {"name", "kind", "candidates", "seed", "approvals", *sections}
+        return self.model_dump(mode="json", include=shaping)
 
 
 def load_settings(**flags: Any) -> Settings:

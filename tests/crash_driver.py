@@ -32,7 +32,7 @@ def child(request, reply):
             os.kill(os.getpid(), signal.SIGKILL)
 
     # Before a stored file gets its name, inside a write transaction, and just after its commit.
-    fsync, writing = os.fsync, Registry._transaction
+    fsync, writing = os.fsync, Registry.transaction
     os.fsync = lambda descriptor: (fsync(descriptor), step())
 
     class Counted:
@@ -49,7 +49,7 @@ def child(request, reply):
             if self.write:
                 step()
 
-    Registry._transaction = lambda self, write: Counted(self, write)
+    Registry.transaction = lambda self, write: Counted(self, write)
     os.chdir(request["folder"])
     with redirect_stdout(io.StringIO()) as output:
         status = build_app()([*request["words"], "--json"], standalone_mode=False)

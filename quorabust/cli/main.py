@@ -18,6 +18,7 @@ def build_app() -> typer.Typer:
         reporting,
         running,
         scoring,
+        serving,
         statistics,
         upkeep,
     )
@@ -28,7 +29,14 @@ def build_app() -> typer.Typer:
     for command in (
         *(scoring.audit, running.run, reading.status, reading.show, reading.diff),
         *(judging.approve, judging.reject, judging.promote, judging.rollback, judging.withdraw),
-        *(scoring.predict, running.check, exporting.to_label, running.recalibrate),
+        *(
+            scoring.predict,
+            serving.serve,
+            serving.explain,
+            running.check,
+            exporting.to_label,
+            running.recalibrate,
+        ),
         *(
             running.evaluate,
             reading.history,

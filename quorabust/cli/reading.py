@@ -102,7 +102,7 @@ def show(version: VersionNumber) -> Reply:
     return Reply(
         view,
         paragraphs(
-            table([], _lineage(view)),
+            table([], lineage_rows(view)),
             table(["role", *facts], ([name, *map(r.get, facts)] for name, r in roles.items())),
             comparison(view),
             view["decision_note"],
@@ -113,7 +113,7 @@ def show(version: VersionNumber) -> Reply:
     )
 
 
-def _lineage(view: View) -> list[list[object]]:
+def lineage_rows(view: View) -> list[list[object]]:
     calibration, decision, run = view["calibration"], view["decision_policy"], view["run"]
     stale = f", stale: {', '.join(view['stale'])}" if view["stale"] else ""
     refit = f", a refit of version {view['refit_of']}" if view["refit_of"] else ""

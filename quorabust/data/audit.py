@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from quorabust.data.cells import text_fault
+from quorabust.data.cells import faults
 from quorabust.data.findings import AuditReport, Finding, Place
 from quorabust.data.graph import QuestionGraph
 from quorabust.data.keys import with_keys
@@ -14,6 +14,7 @@ from quorabust.kinds.kind import Kind
 
 _PLACES_SHOWN = 20
 _REPEATS = ("repeat", "reversed_repeat")
+_TEXT_FAULTS = ("blank_text", "long_text")
 _SIDES = ("left", "right")
 
 
@@ -29,7 +30,9 @@ class Audit:
 def audit_snapshot(snapshot: Snapshot, kind: Kind) -> Audit:
     rows = with_keys(snapshot.rows, kind.inputs).hstack(snapshot.origins).with_row_index("index")
     rows = _mark_repeats(_mark_faults(rows, kind))
-    mentions = _id_mentions(rows.filter(text_fault(kind.inputs).is_null()), kind)
+    mentions = _id_mentions(
+        rows.filter(~pl.col("check").is_in(_TEXT_FAULTS).fill_null(False)), kind
+    )
     usable = _with_aliases(rows.filter(pl.col("check").is_null()), mentions)
     dropped = rows.filter(pl.col("check").is_not_null()).sort("source", "line")
     findings = [
@@ -72,7 +75,7 @@ def _mark_faults(rows: pl.DataFrame, kind: Kind) -> pl.DataFrame:
         pl.when(graded).then(pl.lit("a number")).otherwise(pl.lit("0 or 1")),
     )
     cause = pl.col("cause")
-    return rows.with_columns(cause=text_fault(kind.inputs)).with_columns(
+    return rows.with_columns(cause=faults(rows, kind.inputs)).with_columns(
         check=pl.when(cause.str.ends_with("blank"))
         .then(pl.lit("blank_text"))
         .when(cause.is_not_null())

@@ -26,7 +26,7 @@ def text(cells: pl.Series) -> pl.Series:
 
 
 def name(cells: pl.Series) -> pl.Series:
-    return text(cells).replace("", None)
+    return text(cells).replace("", None) if cells.count() else cells
 
 
 def guarded(cells: pl.Expr) -> pl.Expr:
@@ -56,15 +56,22 @@ def identifier(cells: pl.Series) -> pl.Series:
     return ids.set(ids.str.to_lowercase().is_in(_NO_ID).fill_null(False), None)
 
 
-def text_fault(names: tuple[str, ...]) -> pl.Expr:
-    """Why a row's texts can't be scored, or null."""
-    faults = []
-    for column in names:
-        length = pl.col(column).str.len_chars()
-        blank = ~pl.col(column).str.contains(r"[^\s\p{Cf}\p{Cc}]").fill_null(False)
-        too_long = pl.lit(f"{column} is longer than {MAX_TEXT_CHARACTERS:,} characters")
-        faults += [
-            pl.when(blank).then(pl.lit(f"{column} is blank")),
-            pl.when(length > MAX_TEXT_CHARACTERS).then(too_long),
-        ]
-    return pl.coalesce(faults)
+def is_usable(texts: pl.Series) -> pl.Series:
+    visible = texts.str.contains(r"[^\s\p{Cf}\p{Cc}]")
+    return visible & (texts.str.len_chars() <= MAX_TEXT_CHARACTERS)
+
+
+def fault(column: str, unusable: str) -> str:
+    too_long = len(unusable) > MAX_TEXT_CHARACTERS
+    return f"{column} is " + (
+        f"longer than {MAX_TEXT_CHARACTERS:,} characters" if too_long else "blank"
+    )
+
+
+def faults(rows: pl.DataFrame, columns: tuple[str, ...]) -> pl.Series:
+    """Why each row's texts can't be scored, or null."""
+    causes = pl.Series("fault", dtype=pl.String).clear(len(rows))
+    for column in reversed(columns):
+        if len(where := (~is_usable(rows[column])).arg_true()):
+            causes.scatter(where, [fault(column, found) for found in rows[column].gather(where)])
+    return causes

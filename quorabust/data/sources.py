@@ -8,7 +8,7 @@ import sys
 import tempfile
 import uuid
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -51,7 +51,7 @@ def check_names(names: Sequence[str]) -> None:
 def is_plain_file(name: str) -> bool:
     """Whether a look at its start is cheap, and uses nothing up, as it would a pipe."""
     path = Path(name).expanduser()
-    special = name.startswith(("s3://", "sql:")) or name == "-" or name.endswith(".gz")
+    special = name.startswith(("s3://", "sql:", "served:")) or name == "-" or name.endswith(".gz")
     return not special and (path.is_file() or path.is_dir() or not path.exists())
 
 
@@ -71,6 +71,10 @@ def _fetch(name: str, settings: Settings, scratch: Path) -> Iterator[tuple[str, 
         yield from _download(name, scratch)
     elif name.startswith("sql:"):
         yield name, _query(name.removeprefix("sql:"), settings, scratch)
+    elif name == "served:":
+        from quorabust.serving.decision_log import DecisionLog
+
+        yield name, _as_json_lines(DecisionLog(settings).recent_traffic(), scratch)
     elif name == "-":
         with (scratch / "stdin").open("wb") as file:
             shutil.copyfileobj(sys.stdin.buffer, file)
@@ -116,10 +120,14 @@ def _query(name: str, settings: Settings, scratch: Path) -> Path:
 
     if name not in settings.sql:
         raise InputError(f"sql:{name}: quorabust.toml has no [sql.{name}] with a url and a query.")
-    source, path = settings.sql[name], scratch / f"{uuid.uuid4().hex}.jsonl"
+    source = settings.sql[name]
+    return _as_json_lines(read_only_query(source.url.get_secret_value(), source.query), scratch)
+
+
+def _as_json_lines(rows: Iterable[object], scratch: Path) -> Path:
+    path = scratch / f"{uuid.uuid4().hex}.jsonl"
     with path.open("w", encoding="utf-8") as file:
-        for row in read_only_query(source.url.get_secret_value(), source.query):
-            file.write(json.dumps(row, default=str, ensure_ascii=False) + "\n")
+        file.writelines(json.dumps(row, default=str, ensure_ascii=False) + "\n" for row in rows)
     return path
 
 

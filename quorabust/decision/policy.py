@@ -54,6 +54,8 @@ class DecisionPolicy(BaseModel, frozen=True):
 def choose_thresholds(sample: Sample, goal: DecisionSettings) -> Thresholds:
     if goal.promises:
         return _promised(sample, goal)
+    if goal.objective == "none":
+        return Thresholds(threshold=0.5)
     if goal.review_cost is not None:
         return _cheapest_with_review(sample, goal, goal.review_cost)
     cut = best_cut(sample, goal)

@@ -51,6 +51,8 @@ def best_cut(sample: Sample, goal: DecisionSettings, thresholds: ArrayLike | Non
 
 def objective_values(confusion: Confusion, goal: DecisionSettings) -> Floats:
     match goal.objective:
+        case "none":
+            raise InputError('The objective "none" picks no threshold.')
         case "f1":
             return confusion.fbeta()
         case "fbeta":

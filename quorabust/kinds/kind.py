@@ -15,6 +15,15 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 
+@dataclass(frozen=True)
+class Explanation:
+    """The baseline and the contributions add up to the logit of the raw score."""
+
+    features: dict[str, float]
+    contributions: dict[str, float]
+    baseline: float
+
+
 class Scorer(Protocol):
     """Fitted features and a learner. A row's score must not depend on its batch."""
 
@@ -24,6 +33,8 @@ class Scorer(Protocol):
 
     def score(self, rows: pl.DataFrame) -> Floats:
         """Raw scores between 0 and 1."""
+
+    def explain(self, rows: pl.DataFrame) -> list[Explanation]: ...
 
     def to_files(self) -> dict[str, bytes]: ...
 

@@ -1,6 +1,6 @@
 """Gradient-boosted trees over a dense feature matrix."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +8,7 @@ import polars as pl
 import xgboost
 
 from quorabust.arrays import Array, Floats
+from quorabust.kinds.kind import Explanation
 
 _PATIENCE = 20
 
@@ -65,3 +66,13 @@ class Trees:
     def score(self, features: Array) -> Floats:
         scores = self.booster.inplace_predict(features, validate_features=False)
         return np.asarray(scores, dtype=np.float64).reshape(-1)
+
+    def explain(self, features: Array, names: Sequence[str]) -> list[Explanation]:
+        """Exact Shapley values of the trees' margin."""
+        shares = self.booster.predict(xgboost.DMatrix(features, nthread=1), pred_contribs=True)
+        return [
+            Explanation(
+                dict(zip(names, values, strict=True)), dict(zip(names, parts, strict=True)), base
+            )
+            for values, (*parts, base) in zip(features.tolist(), shares.tolist(), strict=True)
+        ]

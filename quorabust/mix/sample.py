@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from quorabust.data.cells import text_fault
+from quorabust.data.cells import faults
 from quorabust.data.keys import with_keys
 from quorabust.data.reader import read_batches
 from quorabust.data.snapshot import parse_rows
@@ -33,7 +33,8 @@ def traffic_rows(
     """Rows that could be scored. Labels are optional, and null where absent."""
     for source in sources:
         for batch in read_batches(source, kind.traffic_columns, settings):
-            yield parse_rows(batch.cells, kind).filter(text_fault(kind.inputs).is_null())
+            rows = parse_rows(batch.cells, kind)
+            yield rows.filter(faults(rows, kind.inputs).is_null())
 
 
 def as_mix(rows: pl.DataFrame, kind: Kind) -> tuple[Digest, pl.DataFrame]:

@@ -21,7 +21,7 @@ _WAIT_SECONDS = 60
 _TRANSIENT_STATES = ("08", "40", "53", "57")
 
 
-class Registry:
+class Database:
     """Writers take turns, on both databases, so a write transaction sees all earlier ones."""
 
     def __init__(self, url: str) -> None:
@@ -30,24 +30,40 @@ class Registry:
         self.is_sqlite = self.engine.dialect.name == "sqlite"
         if self.is_sqlite:
             sa.event.listen(self.engine, "connect", _configure_sqlite)
-        self._migrated = False
 
     @property
     def exists(self) -> bool:
         return not self.is_sqlite or Path(self.engine.url.database or "").exists()
 
     @contextmanager
+    def transaction(self, write: bool) -> Iterator[sa.Connection]:
+        with _explained(self.engine.url), self.engine.begin() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+            elif write:
+                # A stricter level would fix the view before the lock is won.
+                connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_WRITER_LOCK)))
+            else:
+                connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            yield connection
+
+
+class Registry(Database):
+    _migrated = False
+
+    @contextmanager
     def reading(self) -> Iterator[Session]:
         """One consistent view."""
         self.migrate()
-        with self._transaction(write=False) as connection, Session(connection) as session:
+        with self.transaction(write=False) as connection, Session(connection) as session:
             yield session
 
     @contextmanager
     def writing(self) -> Iterator[Session]:
         """Commits if the block ends normally, and otherwise leaves no trace."""
         self.migrate()
-        with self._transaction(write=True) as connection, Session(connection) as session:
+        with self.transaction(write=True) as connection, Session(connection) as session:
             yield session
             session.flush()
 
@@ -77,26 +93,13 @@ class Registry:
             finally:
                 connection.invalidate()  # closing the connection releases the lock
 
-    @contextmanager
-    def _transaction(self, write: bool) -> Iterator[sa.Connection]:
-        with _explained(self.engine.url), self.engine.begin() as connection:
-            if self.is_sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
-            elif write:
-                # A stricter level would fix the view before the lock is won.
-                connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_WRITER_LOCK)))
-            else:
-                connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-            yield connection
-
     def migrate(self) -> None:
         """Create the tables, or bring older ones up to date."""
         if self._migrated:
             return
         if not self.exists:
             Path(self.engine.url.database or "").parent.mkdir(parents=True, exist_ok=True)
-        with self._transaction(write=False) as connection:
+        with self.transaction(write=False) as connection:
             revision = None
             if sa.inspect(connection).has_table("quorabust_revision"):
                 revision = connection.scalar(sa.text("SELECT version_num FROM quorabust_revision"))
@@ -105,7 +108,7 @@ class Registry:
         if revision != REVISION:
             from quorabust.registry.migrations import upgrade  # Alembic is slow to import
 
-            with self._transaction(write=True) as connection:
+            with self.transaction(write=True) as connection:
                 upgrade(connection)
         self._migrated = True
 
@@ -143,7 +146,7 @@ def _engine(url: str, any_database: bool = False) -> sa.Engine:
         address = address.set(database=str(Path(address.database or "").resolve()))
         arguments = {"timeout": _WAIT_SECONDS}
     elif not any_database:
-        raise InputError("The registry must be PostgreSQL or a SQLite file.")
+        raise InputError("The database must be PostgreSQL or a SQLite file.")
     try:
         return sa.create_engine(
             address, connect_args=arguments, pool_pre_ping=True, hide_parameters=True

@@ -60,7 +60,7 @@ def score_sources(
         raise InputError(f"{out}: the output's name must end in .csv or .parquet.")
     if any(source.is_at(out) for source in sources):
         raise InputError(f"{out} is also the input; write the scores to another file.")
-    cut = predictor.threshold(threshold)
+    cut, _ = predictor.threshold(threshold)
     summary = BatchSummary(out, predictor.version, cut, predictor.stale)
 
     def scored() -> Iterator[pl.DataFrame]:
@@ -96,7 +96,7 @@ def _destination(out: str) -> Iterator[BinaryIO]:
 
 def _score_batch(predictor: Predictor, batch: Batch, summary: BatchSummary) -> pl.DataFrame:
     rows, label = parse_inputs(batch.cells, predictor.kind), predictor.kind.label
-    error = rows.select(error=cells.text_fault(predictor.kind.inputs)).to_series()
+    error = cells.faults(rows, predictor.kind.inputs)
     sound = error.is_null()
     blank = pl.repeat(None, len(rows), dtype=pl.Float64, eager=True)
     raw, prob = (

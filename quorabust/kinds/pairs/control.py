@@ -9,6 +9,7 @@ import polars as pl
 
 from quorabust.arrays import Floats
 from quorabust.kinds.chunks import chunks, in_parallel
+from quorabust.kinds.kind import Explanation
 from quorabust.kinds.pairs.five_features import PairFeatureBuilder
 from quorabust.kinds.pairs.words import both_sides
 from quorabust.kinds.trees import Trees
@@ -36,6 +37,9 @@ class Control:
         return np.concatenate(
             in_parallel(lambda part: self.trees.score(self.builder.features(part)), chunks(rows))
         )
+
+    def explain(self, rows: pl.DataFrame) -> list[Explanation]:
+        return self.trees.explain(self.builder.features(rows), self.builder.feature_names())
 
     def to_files(self) -> dict[str, bytes]:
         return {**self.builder.to_files(), "trees.ubj": self.trees.to_bytes()}

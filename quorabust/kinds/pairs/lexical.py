@@ -10,6 +10,7 @@ import polars as pl
 from quorabust.arrays import Array, Floats
 from quorabust.kinds.artifacts import array_files, read_array
 from quorabust.kinds.chunks import chunks, in_parallel
+from quorabust.kinds.kind import Explanation
 from quorabust.kinds.pairs import term_model
 from quorabust.kinds.pairs.comparison import BITS, VIEWS, Comparison, Features
 from quorabust.kinds.pairs.rarity import Rarity
@@ -54,6 +55,10 @@ class Lexical:
         return np.concatenate(
             in_parallel(lambda part: self.trees.score(_matrix(self.features(part))), chunks(rows))
         )
+
+    def explain(self, rows: pl.DataFrame) -> list[Explanation]:
+        features = self.features(rows)
+        return self.trees.explain(_matrix(features), list(features))
 
     def to_files(self) -> dict[str, bytes]:
         idf = self.features.rarity.idf.ravel()

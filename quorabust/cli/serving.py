@@ -1,0 +1,90 @@
+"""Commands that serve a version, and explain what it decided."""
+
+import logging
+import signal
+import socket
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from quorabust.cli.app import Reply
+from quorabust.cli.reading import lineage_rows
+from quorabust.cli.startup import import_xgboost, importing
+from quorabust.errors import InputError
+from quorabust.presentation import paragraphs, table
+from quorabust.registry import views
+from quorabust.registry.versions import find_version
+from quorabust.settings import load_settings
+from quorabust.workspace import Workspace
+
+
+def serve(
+    bundle: Annotated[Path | None, Option(help="Serve a bundle, with no registry.")] = None,
+    host: Annotated[str, Option(help="Any but loopback needs QUORABUST_API_KEY.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535)] = 8000,
+) -> Reply:
+    """Serve the live version over HTTP, and follow promotions and rollbacks."""
+    with importing():
+        import_xgboost()
+        import uvicorn
+
+        from quorabust.serving.api import create_app
+        from quorabust.serving.bundle import Bundle
+        from quorabust.serving.decision_log import DecisionLog
+        from quorabust.serving.gatekeeper import is_loopback
+        from quorabust.serving.loading import from_bundle
+        from quorabust.serving.watcher import Watcher
+
+    settings = load_settings()
+    key = settings.api_key.get_secret_value() if settings.api_key else None
+    if not (key or is_loopback(host)):
+        raise InputError(f"Serving on {host} reaches other machines; set QUORABUST_API_KEY first.")
+    watcher = Watcher(None, from_bundle(bundle)) if bundle else Watcher(Workspace(settings))
+    model = Bundle(bundle).description.model if bundle else settings.name
+    log = DecisionLog(settings, model) if settings.serving.decision_log else None
+    app = create_app(watcher, log, key)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    with socket.create_server((host, port), family=family, backlog=2048) as listener:
+        # Uvicorn sets this only on sockets that it opens; without it, small replies wait 40 ms.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        logging.getLogger("quorabust").info(f"Listening on {url}; the API is described at /docs.")
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with suppress(KeyboardInterrupt):
+            config = uvicorn.Config(app, log_level="warning", access_log=False, ws="none")
+            uvicorn.Server(config).run([listener])
+    return Reply({"url": url}, "Stopped.")
+
+
+def explain(request_id: Annotated[str, Argument(help="From a response of `serve`.")]) -> Reply:
+    """Trace a served decision to its version, calibration, roles and approver."""
+    from quorabust.serving.decision_log import DecisionLog
+
+    decision = DecisionLog(load_settings()).find(request_id)
+    workspace, lineage = Workspace(load_settings(name=decision["model"])), None
+    if workspace.registry.exists:
+        with workspace.reading() as model:
+            if version := find_version(model, decision["version_hash"]):
+                lineage = views.details(model, version)
+    cut, probs = decision["decision_threshold"], decision["probs"]
+    decision |= {"at": decision["at"].isoformat(), "is_duplicate": [p >= cut for p in probs]}
+    facts = [
+        ["request", f"{request_id}, at {decision['at']}"],
+        [
+            "served by",
+            f"version {decision['version']}{', stale then' if decision['stale'] else ''}",
+        ],
+        ["threshold", f"{cut:.4f}, from the {decision['decision_threshold_source']}"],
+    ]
+    pairs = ([k, p, "duplicate" if p >= cut else "not duplicate"] for k, p in enumerate(probs[:20]))
+    traced = f"No registry here has version {decision['version_hash']}; see its bundle.json."
+    if lineage:
+        roles = [[f"{name} role", role["hash"]] for name, role in lineage["data"]["roles"].items()]
+        traced = table([], [*lineage_rows(lineage), *roles])
+    more = f"{len(probs) - 20:,} more pairs are in --json." if len(probs) > 20 else None
+    text = paragraphs(
+        table([], facts), table(["pair", "probability", "decision"], pairs), more, traced
+    )
+    return Reply({**decision, "lineage": lineage}, text)

@@ -1,0 +1,188 @@
+"""The HTTP API."""
+
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
+from typing import Annotated, Any, Literal
+
+import prometheus_client as prometheus
+from fastapi import FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import PlainTextResponse
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic_core import to_json
+from starlette.exceptions import HTTPException
+
+import quorabust
+from quorabust.data.cells import MAX_TEXT_CHARACTERS
+from quorabust.errors import InputError
+from quorabust.serving import predictor as scoring
+from quorabust.serving.batcher import Batcher
+from quorabust.serving.decision_log import DecisionLog
+from quorabust.serving.gatekeeper import Gatekeeper, refusal
+from quorabust.serving.watcher import Watcher
+
+MAX_PAIRS, MAX_EXPLAINED_PAIRS = 10_000, 256
+Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT_CHARACTERS)]
+Texts = Annotated[list[Text], Field(min_length=1, max_length=MAX_PAIRS, fail_fast=True)]
+Segments = Annotated[
+    list[Annotated[str, Field(max_length=200)] | None], Field(max_length=MAX_PAIRS, fail_fast=True)
+]
+Threshold = Annotated[float, Field(ge=0, le=1)]
+
+
+class PredictRequest(BaseModel):
+    """Equally long lists: pair k is question1[k] with question2[k]."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    question1: Texts
+    question2: Texts
+    segments: Segments | None = None
+    threshold: Threshold | None = None
+    explain: bool = False
+
+
+class Refusal(BaseModel):
+    detail: str
+
+
+class Readiness(BaseModel):
+    """Degraded means that it still answers, with the last version that it could load."""
+
+    status: Literal["ready", "degraded", "nothing_live"]
+    version: int | None
+    stale: bool | None
+    problems: list[str]
+
+
+class Service:
+    def __init__(self, watcher: Watcher, log: DecisionLog | None) -> None:
+        self.watcher, self.log, self.batcher = watcher, log, Batcher()
+        self.registry = registry = prometheus.CollectorRegistry()
+        self.responses = prometheus.Counter(
+            "quorabust_responses", "Responses, by status.", ["status"], registry=registry
+        )
+        self.pairs = prometheus.Counter(
+            "quorabust_pairs", "Pairs scored, by version.", ["version"], registry=registry
+        )
+        self.seconds = prometheus.Histogram(
+            "quorabust_scoring_seconds", "From a valid request to its answer.", registry=registry
+        )
+        gauges = {
+            "version": ("The version in service, or 0.", lambda: self.readiness().version or 0),
+            "stale": ("1 if its calibration is stale.", lambda: bool(self.readiness().stale)),
+            "degraded": ("1 if /ready lists a problem.", lambda: bool(self.readiness().problems)),
+            "unlogged_requests": ("Lost from the decision log.", lambda: log.dropped if log else 0),
+        }
+        for name, (meaning, read) in gauges.items():
+            prometheus.Gauge(f"quorabust_{name}", meaning, registry=registry).set_function(read)
+
+    def readiness(self) -> Readiness:
+        state = self.watcher.current
+        problems = [
+            problem for problem in (state.problem, self.log and self.log.problem) if problem
+        ]
+        held = state.predictor
+        return Readiness(
+            status="nothing_live" if held is None else "degraded" if problems else "ready",
+            version=held.version if held else None,
+            stale=held.stale if held else None,
+            problems=problems,
+        )
+
+    async def predict(
+        self, body: PredictRequest, threshold: float | None, explain: bool
+    ) -> Response:
+        started, predictor = time.perf_counter(), self.watcher.current.predictor
+        if predictor is None:
+            return refusal(503, "No version is live, or it can't be loaded; see /ready.")
+        if None not in (threshold, body.threshold) and threshold != body.threshold:
+            raise InputError("The query string and the body give different thresholds.")
+        query = scoring.Query(
+            (body.question1, body.question2),
+            [None] * len(body.question1) if body.segments is None else body.segments,
+            body.threshold if threshold is None else threshold,
+            explain or body.explain,
+        )
+        if query.explain and len(body.question1) > MAX_EXPLAINED_PAIRS:
+            raise InputError(f"At most {MAX_EXPLAINED_PAIRS} pairs can be explained at once.")
+        prediction = await self.batcher.predict(predictor, query)
+        if self.log:
+            self.log.record(prediction, query, predictor.kind.inputs)
+        self.pairs.labels(prediction.version).inc(len(prediction.probs))
+        self.seconds.observe(time.perf_counter() - started)
+        return Response(to_json(prediction), media_type="application/json")
+
+
+def create_app(watcher: Watcher, log: DecisionLog | None, api_key: str | None) -> FastAPI:
+    service = Service(watcher, log)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with watcher.following(), log.writing() if log else nullcontext():
+            yield
+
+    app = FastAPI(
+        title="Quorabust", version=quorabust.__version__, lifespan=lifespan, redoc_url=None
+    )
+    refusals: dict[int | str, dict[str, Any]] = {
+        status: {"model": Refusal} for status in (400, 401, 413, 422, 503)
+    }
+    keyed: dict[str, Any] = {"security": [{"key": []}]} if api_key else {}
+
+    @app.post(
+        "/predict", response_model=scoring.Prediction, responses=refusals, openapi_extra=keyed
+    )
+    async def predict(
+        body: PredictRequest,
+        threshold: Annotated[float | None, Query(ge=0, le=1)] = None,
+        explain: bool = False,
+    ) -> Response:
+        """Score pairs. One version answers the whole request."""
+        return await service.predict(body, threshold, explain)
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        """The process is up."""
+        return {"status": "ok"}
+
+    @app.get("/ready", responses={503: {"model": Readiness}})
+    async def ready(request: Request, response: Response) -> Readiness:
+        """Whether it can score. Problems name hosts and paths, so their text takes the key."""
+        readiness = service.readiness()
+        response.status_code = 503 if readiness.status == "nothing_live" else 200
+        if not request.scope["has_key"]:
+            readiness.problems = ["Send the API key to see it."] * len(readiness.problems)
+        return readiness
+
+    @app.get(
+        "/metrics",
+        response_class=PlainTextResponse,
+        responses={401: refusals[401]},
+        openapi_extra=keyed,
+    )
+    async def metrics() -> Response:
+        """For Prometheus."""
+        text = prometheus.generate_latest(service.registry)
+        return Response(text, media_type=prometheus.CONTENT_TYPE_LATEST)
+
+    for error in (InputError, RequestValidationError, HTTPException):
+        app.add_exception_handler(error, _refuse)
+    app.add_middleware(
+        Gatekeeper, api_key=api_key, on_status=lambda status: service.responses.labels(status).inc()
+    )
+    if api_key:
+        scheme = {"key": {"type": "apiKey", "in": "header", "name": "X-API-Key"}}
+        app.openapi()["components"]["securitySchemes"] = scheme
+    return app
+
+
+async def _refuse(_: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return refusal(error.status_code, error.detail, error.headers)
+    if isinstance(error, RequestValidationError):
+        # The default reply repeats the input, which may be huge, private or not valid JSON.
+        problems = (f"{'.'.join(map(str, e['loc']))[:100]}: {e['msg']}" for e in error.errors()[:5])
+        return refusal(422, "; ".join(problems))
+    return refusal(422, str(error))

@@ -1,0 +1,163 @@
+"""What was decided for each request, and, only if asked for, a sample of the traffic's text.
+
+It expires, so it lives in a database of its own and not in the append-only registry.
+"""
+
+import logging
+import random
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import sqlalchemy as sa
+
+from quorabust.errors import InputError, QuorabustError
+from quorabust.registry.database import Database
+from quorabust.registry.schema import Utc
+from quorabust.settings import Settings
+
+if TYPE_CHECKING:
+    from quorabust.serving.predictor import Prediction, Query
+
+_TABLES = sa.MetaData()
+DECISIONS = sa.Table(
+    "decisions",
+    _TABLES,
+    sa.Column("request_id", sa.String(32), primary_key=True),
+    sa.Column("at", Utc, nullable=False, index=True),
+    sa.Column("model", sa.Text, nullable=False),
+    sa.Column("version", sa.Integer),
+    sa.Column("version_hash", sa.String(64), nullable=False),
+    sa.Column("stale", sa.Boolean),
+    sa.Column("probs", sa.JSON, nullable=False),
+    sa.Column("decision_threshold", sa.Double, nullable=False),
+    sa.Column("decision_threshold_source", sa.Text, nullable=False),
+)
+TRAFFIC = sa.Table(
+    "traffic",
+    _TABLES,
+    sa.Column("at", Utc, nullable=False, index=True),
+    sa.Column("model", sa.Text, nullable=False),
+    sa.Column("inputs", sa.JSON, nullable=False),
+)
+_FLUSH_SECONDS, _PURGE_SECONDS = 0.5, 600
+_MAX_WAITING_PAIRS = 2_000_000
+_NEWEST_TRAFFIC = 5000
+
+
+class DecisionLog:
+    """`record` only queues. A thread writes, so a slow or failed database delays no request."""
+
+    def __init__(self, settings: Settings, model: str | None = None) -> None:
+        url = settings.decision_log_url
+        default = f"sqlite:///{settings.home / 'decisions.db'}"
+        self.database = Database(url.get_secret_value() if url else default)
+        self.model, self.settings = model or settings.name, settings.serving
+        self.dropped = 0
+        self.problem: str | None = None
+        self._waiting: deque[tuple[sa.Table, dict[str, Any], int]] = deque()
+        # Each is changed by one thread only, so neither needs a lock.
+        self._queued = self._written = 0
+        self._purged_at: float | None = None
+
+    def record(self, prediction: "Prediction", query: "Query", names: tuple[str, ...]) -> None:
+        if self._queued - self._written > _MAX_WAITING_PAIRS:
+            self.dropped += 1
+            return
+        stamp = {"at": datetime.now(UTC), "model": self.model}
+        facts = {c.name: getattr(prediction, c.name) for c in DECISIONS.c if c.name not in stamp}
+        self._queue(DECISIONS, facts | stamp, len(prediction.probs))
+        if share := self.settings.traffic_sample:
+            for row in zip(*query.texts, query.segments, strict=True):
+                if random.random() < share:
+                    inputs = dict(zip((*names, "segment"), row, strict=True))
+                    self._queue(TRAFFIC, {"inputs": inputs, **stamp}, 0)
+
+    def _queue(self, table: sa.Table, row: dict[str, Any], pairs: int) -> None:
+        size = 20 + pairs  # a row itself takes the memory of about twenty probabilities
+        self._queued += size
+        self._waiting.append((table, row, size))
+
+    def flush(self) -> None:
+        """Rows stay queued until they are committed, so an outage loses none that fit."""
+        batch = [self._waiting[k] for k in range(min(len(self._waiting), 5000))]
+        due = self._purged_at is None or time.monotonic() - self._purged_at > _PURGE_SECONDS
+        if not (batch or due):
+            return
+        try:
+            self._write(batch, due)
+        except (QuorabustError, OSError) as error:
+            if self.problem is None:
+                logging.getLogger("quorabust").info(f"The decision log can't be written. {error}")
+            self.problem = f"The decision log can't be written. {error}"
+            return
+        self.problem = None
+        self._written += sum(self._waiting.popleft()[2] for _ in batch)
+        if len(self._waiting) > 5000:
+            self.flush()
+
+    def _write(self, batch: list[tuple[sa.Table, dict[str, Any], int]], purge: bool) -> None:
+        if not self.database.exists:
+            Path(self.database.location).parent.mkdir(parents=True, exist_ok=True)
+            Path(self.database.location).touch(0o600)
+        with self.database.transaction(write=True) as connection:
+            if purge:
+                _TABLES.create_all(connection)
+            for table in (DECISIONS, TRAFFIC):
+                if rows := [row for into, row, _ in batch if into is table]:
+                    connection.execute(table.insert(), rows)
+                if purge:
+                    oldest = datetime.now(UTC) - timedelta(days=self.settings.retention_days)
+                    connection.execute(
+                        table.delete().where(table.c.at < oldest, table.c.model == self.model)
+                    )
+        if purge:
+            self._purged_at = time.monotonic()
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        stop = threading.Event()
+
+        def keep_flushing() -> None:
+            while not stop.wait(_FLUSH_SECONDS):
+                self.flush()
+            self.flush()
+
+        self.flush()
+        thread = threading.Thread(target=keep_flushing, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join(20)
+
+    def find(self, request_id: str) -> dict[str, Any]:
+        rows = self._read(DECISIONS.select().where(DECISIONS.c.request_id == request_id))
+        if not rows:
+            raise InputError(
+                f"Request {request_id!r} is not in {self.database.location}. Decisions are "
+                f"kept for {self.settings.retention_days:g} days."
+            )
+        return rows[0]
+
+    def recent_traffic(self) -> list[dict[str, Any]]:
+        newest = TRAFFIC.select().filter_by(model=self.model).order_by(TRAFFIC.c.at.desc())
+        rows = self._read(newest.limit(_NEWEST_TRAFFIC))
+        if not rows:
+            raise InputError(
+                f'No traffic of "{self.model}" has been kept. To keep a share of it, set '
+                "serving.traffic_sample and restart `quorabust serve`."
+            )
+        return [row["inputs"] for row in rows]
+
+    def _read(self, query: sa.Select[Any]) -> list[dict[str, Any]]:
+        if not self.database.exists:
+            return []
+        with self.database.transaction(write=False) as connection:
+            return [dict(row) for row in connection.execute(query).mappings()]

@@ -1,0 +1,81 @@
+"""Keep the live version in memory, and follow promotions without a restart."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from quorabust.errors import QuorabustError
+from quorabust.serving.predictor import Predictor
+from quorabust.workspace import Workspace
+
+POLL_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class InService:
+    """Replaced whole, never changed, so a reader sees one version or the other."""
+
+    predictor: Predictor | None = None
+    problem: str | None = None
+
+
+class Watcher:
+    """With no workspace, it holds a bundle's version and has nothing to follow."""
+
+    def __init__(self, workspace: Workspace | None, predictor: Predictor | None = None) -> None:
+        self.workspace = workspace
+        self.current = InService(predictor)
+
+    def refresh(self) -> None:
+        before = self.current
+        try:
+            self.current = self._look(before.predictor)
+        except Exception as error:  # whatever went wrong, what is loaded still works
+            known = isinstance(error, QuorabustError)
+            cause = str(error).partition("\n")[0] if known else type(error).__name__
+            self.current = replace(before, problem=f"The registry can't be read. {cause}")
+        if _describe(self.current) != _describe(before):
+            logging.getLogger("quorabust").info(_describe(self.current))
+
+    def _look(self, held: Predictor | None) -> InService:
+        if self.workspace is None:
+            return self.current
+        with self.workspace.reading() as model:
+            if (live := model.live) is None:
+                return InService()
+            digest, number, stale = live.digest, live.number, bool(model.stale(live))
+            if held:
+                held = replace(held, stale=bool(model.stale(model.version(held.version))))
+        if held and held.digest == digest:
+            return InService(held)
+        try:
+            loaded = Predictor.load(self.workspace.store, digest, number, stale)
+        except QuorabustError as error:
+            return InService(held, f"Live version {number} can't be loaded. {error.message}")
+        loaded.predict("warm", "up")  # so that no caller pays for the first use
+        return InService(loaded)
+
+    @contextmanager
+    def following(self) -> Iterator[None]:
+        stop = threading.Event()
+
+        def poll() -> None:
+            while not stop.wait(POLL_SECONDS):
+                self.refresh()
+
+        self.refresh()
+        threading.Thread(target=poll, daemon=True).start()
+        try:
+            yield
+        finally:
+            stop.set()
+
+
+def _describe(state: InService) -> str:
+    held = state.predictor
+    serving = "Nothing is being served."
+    if held:
+        serving = f"Serving version {held.version}{', which is stale' if held.stale else ''}."
+    return f"{serving} {state.problem or ''}".strip()

@@ -1,5 +1,7 @@
 """One meaning for each way of writing a text, a label, a number or an id."""
 
+from typing import Literal
+
 import polars as pl
 
 MAX_TEXT_CHARACTERS = 20_000
@@ -11,18 +13,34 @@ _NO_ID = ("", "nan", "null", "none", "na", "n/a", "<na>", "\\n")
 _FORMULA = r"'*[=+\-@\t\r]"
 
 
-def normalised(texts: pl.Series, form: str) -> pl.Series:
-    """Unicode normalisation is slow, and changes no ASCII text."""
-    other = (texts.str.len_bytes() != texts.str.len_chars()).arg_true()
-    if other.is_empty():
-        return texts
-    return texts.clone().scatter(other, texts.gather(other).str.normalize(form))  # type: ignore[arg-type]
+# Each call into Polars costs about as much as a short text's whole cleaning. So the steps on the
+# scoring path are expressions over TEXT, built once and run together.
+TEXT = pl.col("text")
+
+
+def computed(texts: pl.Series, expression: pl.Expr) -> pl.Series:
+    return texts.to_frame("text").select_seq(expression).to_series().alias(texts.name)
+
+
+def normalised(form: Literal["NFC", "NFKC"]) -> pl.Expr:
+    """Unicode normalisation is slow, and changes no ASCII text, so that is left out of it."""
+    other = pl.when(TEXT.str.len_bytes() != TEXT.str.len_chars()).then(TEXT)
+    return other.str.normalize(form).fill_null(TEXT)
+
+
+_CANONICAL = (
+    normalised("NFC")
+    .fill_null("")
+    .str.strip_chars()
+    .str.replace_all(r"\r\n?", "\n")
+    .str.replace(f"^'({_FORMULA})", "${1}")
+)
+_USABLE = TEXT.str.contains(r"[^\s\p{Cf}\p{Cc}]") & (TEXT.str.len_chars() <= MAX_TEXT_CHARACTERS)
 
 
 def text(cells: pl.Series) -> pl.Series:
     """Trimmed, with one kind of line break and no spreadsheet guard. "null" stays that text."""
-    trimmed = cells.fill_null("").str.strip_chars().str.replace_all(r"\r\n?", "\n")
-    return normalised(trimmed.str.replace(f"^'({_FORMULA})", "${1}"), "NFC")
+    return computed(cells, _CANONICAL)
 
 
 def name(cells: pl.Series) -> pl.Series:
@@ -57,8 +75,7 @@ def identifier(cells: pl.Series) -> pl.Series:
 
 
 def is_usable(texts: pl.Series) -> pl.Series:
-    visible = texts.str.contains(r"[^\s\p{Cf}\p{Cc}]")
-    return visible & (texts.str.len_chars() <= MAX_TEXT_CHARACTERS)
+    return computed(texts, _USABLE)
 
 
 def fault(column: str, unusable: str) -> str:

@@ -8,19 +8,18 @@ import polars as pl
 from xxhash import xxh3_64_intdigest
 
 from quorabust.arrays import Keys
-from quorabust.data.cells import normalised
+from quorabust.data.cells import computed, normalised
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _SCRAMBLE = np.uint64(0xBF58476D1CE4E5B9)
-
-
-def folded(texts: pl.Series) -> pl.Series:
-    return normalised(texts, "NFKC").str.to_lowercase()
+FOLDED = normalised("NFKC").str.to_lowercase()
 
 
 def hashes(texts: pl.Series) -> Keys:
     """Polars' own hash may change between its releases; this one is fixed."""
-    return np.fromiter(map(xxh3_64_intdigest, texts.cast(pl.Binary).to_list()), np.uint64)
+    return np.fromiter(
+        map(xxh3_64_intdigest, texts.cast(pl.Binary).to_list()), np.uint64, len(texts)
+    )
 
 
 def combine(first: Keys, second: Keys) -> Keys:
@@ -36,7 +35,7 @@ def text_keys(texts: pl.Series) -> tuple[Keys, Keys]:
     ignores punctuation and spaces too, and keeps roles apart. It may join "C++" with "C#",
     which costs nothing, but it never parts two texts that a scorer can't tell apart.
     """
-    written = folded(texts).str.replace_all(r"\s{2,}|[^\S ]", " ").str.strip_chars()
+    written = computed(texts, FOLDED.str.replace_all(r"\s{2,}|[^\S ]", " ").str.strip_chars())
     letters = written.str.replace_all(r"[^\w ]+", "").cast(pl.Binary).to_list()
     bare = [text.replace(b" ", b"") for text in letters]
     exact = hashes(written)

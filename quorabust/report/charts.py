@@ -50,20 +50,19 @@ def _svg(figure: Figure) -> Markup:
 
 
 def reliability_diagram(sample: Sample, colour: str) -> Markup:
-    bins = [found for found in reliability(sample) if found.weight]
+    bins = [found for found in reliability(sample) if found.weight >= 0.5]
     figure = _figure(4.2)
     top, bottom = figure.subplots(2, sharex=True, height_ratios=(3, 1))
     top.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1)
     predicted, observed = zip(*((b.mean_probability, b.positive_rate) for b in bins), strict=True)
     top.plot(predicted, observed, "o-", color=colour, markersize=5, clip_on=False)
     top.set(xlim=(0, 1), ylim=(0, 1), ylabel="share that is positive")
-    bars = bottom.bar(
-        [b.lower + 0.05 for b in bins], [b.rows for b in bins], 0.09, color=colour, alpha=0.4
-    )
-    bottom.bar_label(bars, [_short(b.rows) for b in bins], fontsize=8.5)
-    bottom.set(
-        xlabel="probability", ylabel="rows", yticks=[], ylim=(0, 1.4 * max(b.rows for b in bins))
-    )
+    # Weights average 1, so these are row counts, as they would be in the current mix.
+    counts = [round(found.weight) for found in bins]
+    bars = bottom.bar([b.lower + 0.05 for b in bins], counts, 0.09, color=colour, alpha=0.4)
+    bottom.bar_label(bars, list(map(_short, counts)), fontsize=8.5)
+    unit = "rows" if np.ptp(sample.weights) == 0 else "rows,\nweighted"
+    bottom.set(xlabel="probability", ylabel=unit, yticks=[], ylim=(0, 1.4 * max(counts)))
     bottom.grid(False)
     return _svg(figure)
 

@@ -103,9 +103,12 @@ def _holdout(store: Store, version: t.Version, view: views.View) -> dict[str, An
             "cost": cost,
         }
     texts = pl.concat_list(get_kind(evaluation.weighting.split.kind).inputs)
-    rows = rows.select(texts=texts, positive="positive").hstack(predictions)
+    rows = rows.select("positive", "weight", texts=texts).hstack(predictions)
+    # Rows that the current mix has all but weighted away would mislead as examples.
+    rows = rows.filter(pl.col("weight") > 0.1)
     marked = pl.col("version") >= policy.threshold
-    errors = rows.filter(marked != pl.col("positive"))
+    right = marked == pl.col("positive")
+    errors = rows.filter(~right)
     errors = errors.sort((pl.col("version") - pl.col("positive")).abs(), descending=True)
     flips = rows.clear()
     if view["live_holdout"]:
@@ -118,8 +121,9 @@ def _holdout(store: Store, version: t.Version, view: views.View) -> dict[str, An
         "goal": policy.goal,
         "errors": errors.head(_EXAMPLES).to_dicts(),
         "flips": flips.head(_EXAMPLES).to_dicts(),
-        "flip_count": len(flips),
-        "flips_right": len(flips.filter(marked == pl.col("positive"))),
+        "flips_right": flips.select(
+            right.cast(pl.Float64).dot("weight") / pl.col("weight").sum()
+        ).item(),
     }
 
 

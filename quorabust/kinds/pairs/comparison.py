@@ -10,16 +10,17 @@ import polars as pl
 from rapidfuzz import distance, process
 
 from quorabust.arrays import Array, Bools, Keys, run_starts
+from quorabust.data.cells import TEXT, computed
 from quorabust.data.keys import combine, hashes
 from quorabust.kinds.pairs.words import (
+    CLEANED,
     FIRST_ONLY,
     SECOND_ONLY,
     SHARED,
     Overlap,
     Words,
     both_sides,
-    cleaned,
-    spaced,
+    split,
 )
 
 BITS = 20
@@ -28,6 +29,16 @@ _STEM_LETTERS = 4
 # Edit distance is quadratic, and the start of a long text says enough.
 _COMPARED_CHARACTERS = 400
 _MAX_SWAPS = 16
+_OF_TEXT = (
+    split(TEXT, by_character=True).alias("pieces"),
+    TEXT.str.slice(0, _COMPARED_CHARACTERS).alias("start"),
+    TEXT.str.len_chars().clip(upper_bound=_COMPARED_CHARACTERS).alias("characters"),
+    TEXT.hash().alias("hash"),
+)
+_OF_WORD = (
+    TEXT.str.slice(0, _STEM_LETTERS).alias("stem"),
+    TEXT.str.contains(r"\d").alias("numeric"),
+)
 Features = dict[str, Array]
 
 
@@ -43,15 +54,20 @@ class Comparison:
     @classmethod
     def of(cls, rows: pl.DataFrame) -> "Comparison":
         pairs = len(rows)
-        texts = _shorter_first(cleaned(both_sides(rows)).str.strip_chars())
-        words = Words.of(spaced(texts))
+        texts = (
+            _shorter_first(computed(both_sides(rows), CLEANED))
+            .to_frame("text")
+            .select_seq(_OF_TEXT)
+        )
+        words = Words.of(texts["pieces"])
+        vocabulary = words.vocabulary.to_frame("text").select_seq(_OF_WORD)
         word = hashes(words.vocabulary)[words.code]
-        stem = _bucket(hashes(words.vocabulary.str.slice(0, _STEM_LETTERS))[words.code])
+        stem = _bucket(hashes(vocabulary["stem"])[words.code])
         # The first word makes a bigram with the start of its text: "why" there is telling.
         previous = np.where(run_starts(words.text), np.uint64(1), np.roll(word, 1))
         terms = {"word": _bucket(word), "stem": stem, "bigram": _bucket(combine(previous, word))}
         views = {name: Overlap.of(pairs, words.text, terms[name], BITS) for name in VIEWS}
-        numeric = words.vocabulary.str.contains(r"\d").to_numpy()[words.code]
+        numeric = vocabulary["numeric"].to_numpy()[words.code]
         numbers = Overlap.of(pairs, words.text[numeric], terms["word"][numeric], BITS).by_side()
         features = {
             **by_side("numbers", numbers),
@@ -59,7 +75,7 @@ class Comparison:
             **_string_features(texts),
         }
         swaps = _swaps(views["word"])
-        return cls(texts.hash().to_numpy(), views, swaps, features)
+        return cls(texts["hash"].to_numpy(), views, swaps, features)
 
 
 def by_side(name: str, values: Array) -> Features:
@@ -74,10 +90,8 @@ def _bucket(keys: Keys) -> Array:
 def _shorter_first(texts: pl.Series) -> pl.Series:
     """A fixed order lets features tell the sides apart, and makes swapping them change nothing."""
     pairs = len(texts) // 2
-    sides = pl.DataFrame({"a": texts[:pairs], "b": texts[pairs:]})
-    a, b = pl.col("a"), pl.col("b")
-    longer = a.str.len_bytes().cast(pl.Int64) - b.str.len_bytes()
-    swap = sides.select((longer > 0) | ((longer == 0) & (a > b))).to_series().to_numpy()
+    m, n = texts.str.len_bytes().to_numpy().reshape(2, -1)
+    swap = (m > n) | ((m == n) & (texts.slice(0, pairs) > texts.slice(pairs)).to_numpy())
     first = np.arange(pairs) + pairs * swap
     return texts.gather(np.concatenate([first, np.arange(pairs) + pairs * ~swap]))
 
@@ -113,10 +127,9 @@ def _order_features(words: Words, shared: Bools) -> Features:
     }
 
 
-def _string_features(texts: pl.Series) -> Features:
-    starts = texts.str.slice(0, _COMPARED_CHARACTERS)
-    strings, pairs = starts.to_list(), len(texts) // 2
-    m, n = starts.str.len_chars().to_numpy().reshape(2, -1) + 1.0
+def _string_features(texts: pl.DataFrame) -> Features:
+    strings, pairs = texts["start"].to_list(), len(texts) // 2
+    m, n = texts["characters"].to_numpy().reshape(2, -1) + 1.0
     common, edits, prefix, suffix = (
         process.cpdist(strings[:pairs], strings[pairs:], scorer=scorer)
         for scorer in (

@@ -7,11 +7,14 @@ import numpy as np
 import polars as pl
 
 from quorabust.arrays import Floats, Ints, Keys, run_starts, totals
+from quorabust.data.cells import computed
 from quorabust.data.keys import combine, hashes
 from quorabust.errors import InputError
 from quorabust.kinds.artifacts import array_files, read_array
 from quorabust.kinds.chunks import chunks, in_parallel
-from quorabust.kinds.pairs.words import Words, both_sides, cleaned, jaccard
+from quorabust.kinds.pairs.words import CLEANED, Words, both_sides, jaccard, split
+
+_PIECES = split(CLEANED, by_character=False)
 
 
 class PairFeatureBuilder:
@@ -32,7 +35,9 @@ class PairFeatureBuilder:
 
     def fit(self, questions: Iterable[str]) -> Self:
         texts = _series(questions).to_frame()
-        parts = in_parallel(lambda part: _terms(Words.of(cleaned(part[:, 0]))), chunks(texts))
+        parts = in_parallel(
+            lambda part: _terms(Words.of(computed(part[:, 0], _PIECES))), chunks(texts)
+        )
         every = np.sort(np.concatenate([terms for _, terms in parts]))
         starts = np.flatnonzero(run_starts(every))
         # Among equally frequent terms the hash decides, where scikit-learn leaves it to chance.
@@ -54,7 +59,7 @@ class PairFeatureBuilder:
 
     def features(self, rows: pl.DataFrame) -> Floats:
         """One chunk's features, on the calling thread."""
-        words = Words.of(cleaned(both_sides(rows)))
+        words = Words.of(computed(both_sides(rows), _PIECES))
         m, n = words.lengths.reshape(2, -1)
         ratio = np.minimum(m, n) / np.maximum(np.maximum(m, n), 1)
         return np.column_stack([self._cosine(words), jaccard(words), ratio, abs(m - n), m + n])
@@ -91,11 +96,11 @@ class PairFeatureBuilder:
         text, column = np.divmod(cells, size)
         weights = counts * self._idf[column]
         norms = np.sqrt(totals(text, weights**2, 2 * pairs)).reshape(2, -1).prod(axis=0)
-        split = text.searchsorted(pairs)
+        half = text.searchsorted(pairs)
         _, a, b = np.intersect1d(
-            cells[:split], cells[split:] - pairs * size, assume_unique=True, return_indices=True
+            cells[:half], cells[half:] - pairs * size, assume_unique=True, return_indices=True
         )
-        dots = totals(text[a], weights[a] * weights[split + b], pairs)
+        dots = totals(text[a], weights[a] * weights[half + b], pairs)
         cosine: Floats = np.divide(dots, norms, out=np.zeros(pairs), where=norms > 0)
         return cosine
 

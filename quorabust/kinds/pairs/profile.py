@@ -4,8 +4,9 @@ import numpy as np
 import polars as pl
 import scipy
 
+from quorabust.data.cells import computed
 from quorabust.kinds.kind import Profile
-from quorabust.kinds.pairs.words import Words, both_sides, cleaned, jaccard, spaced
+from quorabust.kinds.pairs.words import CLEANED, Words, both_sides, jaccard, split
 
 _LENGTHS = (8, 12, 16, 20, 26, 34, 48, 72, 120)
 
@@ -13,7 +14,7 @@ _LENGTHS = (8, 12, 16, 20, 26, 34, 48, 72, 120)
 def profile(rows: pl.DataFrame) -> Profile:
     """Words show a change of topic; length and overlap, a change in how pairs are proposed."""
     count = len(rows)
-    words = Words.of(spaced(cleaned(both_sides(rows))))
+    words = Words.of(computed(both_sides(rows), split(CLEANED, by_character=True)))
     length = np.searchsorted(_LENGTHS, words.lengths[:count] + words.lengths[count:], "right")
     overlap = np.minimum((jaccard(words) * 10).astype(np.int64), 9)
     names = [

@@ -16,10 +16,8 @@ _TOPICS = {
         "on Linux; on a Mac; on Windows; on my phone; without admin rights; from a script; offline",
     ),
     "cooking": (
-        "bake/oven cook; freeze/store frozen; slice/cut; season/flavour; reheat/warm; "
-        "pickle/brine; grill/barbecue; thicken/reduce; peel/skin; serve/plate",
-        "aubergine/eggplant; prawns/shrimp; courgette/zucchini; biscuits/cookies; broth/stock; "
-        "chickpeas/garbanzos; dumplings/potstickers; pancakes/crepes; rocket/arugula",
+        "bake; freeze; slice/cut; season; reheat; pickle; grill/barbecue; thicken; peel; serve",
+        "aubergine/eggplant; prawns; courgette; biscuits; broth; chickpeas; dumplings; pancakes",
         "for a crowd; without butter; overnight; for a toddler; with leftovers; when camping",
     ),
 }

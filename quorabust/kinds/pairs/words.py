@@ -6,25 +6,23 @@ import numpy as np
 import polars as pl
 
 from quorabust.arrays import Array, Ints, run_starts
-from quorabust.data.keys import folded
+from quorabust.data.keys import FOLDED
 
 # Scripts that don't put spaces between words get a token for each character.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 FIRST_ONLY, SECOND_ONLY, SHARED = range(3)
+# Lower case, with a space for each run of punctuation.
+CLEANED = FOLDED.str.replace_all(r"[^\w ]+", " ").str.strip_chars()
 
 
-def cleaned(texts: pl.Series) -> pl.Series:
-    """Lower case, with a space for each run of punctuation."""
-    return folded(texts).str.replace_all(r"[^\w ]+", " ")
-
-
-def spaced(texts: pl.Series) -> pl.Series:
-    return texts.str.replace_all(_UNSPACED, " ${0} ")
+def split(texts: pl.Expr, by_character: bool) -> pl.Expr:
+    """Cleaned texts as lists for `Words.of`, with or without a token per unspaced character."""
+    return (texts.str.replace_all(_UNSPACED, " ${0} ") if by_character else texts).str.split(" ")
 
 
 def both_sides(rows: pl.DataFrame) -> pl.Series:
     """Every first question, then every second."""
-    return pl.concat([rows["question1"], rows["question2"]])
+    return rows["question1"].clone().append(rows["question2"])
 
 
 @dataclass(frozen=True)
@@ -37,15 +35,14 @@ class Words:
     lengths: Ints
 
     @classmethod
-    def of(cls, cleaned_texts: pl.Series) -> "Words":
-        pieces = cleaned_texts.str.split(" ")
+    def of(cls, pieces: pl.Series) -> "Words":
         flat = pieces.explode()
-        is_word = flat != ""
-        text = np.repeat(np.arange(len(pieces)), pieces.list.len().to_numpy())[is_word.to_numpy()]
-        flat = flat.filter(is_word)
         vocabulary = flat.unique(maintain_order=True)
         code = flat.cast(pl.Enum(vocabulary)).to_physical().to_numpy().astype(np.int64)
-        return cls(vocabulary, code, text, np.bincount(text, minlength=len(pieces)))
+        # Two spaces in a row leave an empty piece between them.
+        is_word = (vocabulary != "").to_numpy()[code]
+        text = np.repeat(np.arange(len(pieces)), pieces.list.len().to_numpy())[is_word]
+        return cls(vocabulary, code[is_word], text, np.bincount(text, minlength=len(pieces)))
 
 
 @dataclass(frozen=True)

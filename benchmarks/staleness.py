@@ -100,18 +100,19 @@ def medical(data: Path) -> None:
 def segments(data: Path) -> None:
     before, after = {"forum": 0.9, "support": 0.1}, {"forum": 0.3, "support": 0.7}
     excess: dict[str, list[float]] = {"overall": [], "forum": [], "support": []}
-    outcomes = set()
+    outcomes = []
     for seed in SEEDS:
         with workspace(**AUTOMATIC, QUORABUST_SEED=seed) as home:
             pairs = generate_pairs(300_000, seed, segments=before).drop("grade")
             quorabust("run", saved(pairs, home / "pairs.csv"))
             traffic = generate_pairs(3000, 100 + seed, segments=after).select(*PAIR, "segment")
-            checked = quorabust("check", saved(traffic, home / "traffic.csv")).json
-            outcomes.add((checked["outcome"], checked["state"]))
+            checked = quorabust("check", saved(traffic, home / "traffic.csv"), expect=(0, 3)).json
+            failed = [gate["sentence"] for gate in checked["gates"] if not gate["passed"]]
+            outcomes.append((checked["outcome"], checked["state"], *failed))
             fresh = generate_pairs(10_000, 200 + seed, segments=after)
             for name, values in excess.items():
                 part = fresh if name == "overall" else fresh.filter(segment=name)
-                values.append(excess_ece(predicted(part)))
+                values.append(excess_ece(predicted(part, checked["version"])))
     show("segments 90/10 to 30/70", str(sorted(outcomes)))
     for name, values in excess.items():
         show(f"  excess ECE on new rows, {name}", spread(values))

@@ -9,7 +9,6 @@ from quorabust.tasks.evaluate import evaluate
 from quorabust.tasks.freeze import SplitRef, freeze
 from quorabust.tasks.ingest import ingest
 from quorabust.tasks.lifecycle import finish, recorded
-from quorabust.tasks.mix import check_traffic
 from quorabust.tasks.monitor import monitor
 from quorabust.tasks.promote import promote
 from quorabust.tasks.stage import Outcome, Run
@@ -46,7 +45,7 @@ def check(
 ) -> Outcome:
     """Compare traffic with the current query mix, and refit if it has moved."""
     with recorded("check", load_settings(name=name, input={"columns": columns}), by) as run:
-        found = monitor(run, check_traffic(run, traffic))
+        found = monitor(run, traffic)
         if found.outcome:
             return finish(run, found.outcome)
         refit = _refit(run, refit_field(run, found.version), freeze(run))

@@ -29,7 +29,7 @@ class Checked:
     verdict: MixVerdict
     message: str
     shift: Shift | None
-    sample: Digest
+    sample: pl.DataFrame
 
 
 @stage
@@ -54,16 +54,14 @@ def check_arrivals(run: Run, split: SplitRef) -> None:
     report(f"mix: {message}")
 
 
-@stage
-def check_traffic(run: Run, names: Sequence[str]) -> Checked:
+def compare_traffic(run: Run, names: Sequence[str]) -> Checked:
+    """Not a task of its own, so that traffic is stored only if it becomes the mix."""
     with run.workspace.reading() as model:
         model.version()
     with open_sources(names, run.settings) as sources:
         sample = draw(traffic_rows(sources, run.kind, run.settings.input))
     verdict, message, shift = _settle(run, sample, None, first=False)
-    # No row names this copy, so `gc` removes it; only a mix that moved is kept for good.
-    kept = put_table(run.workspace.store, with_keys(sample, run.kind.inputs))
-    return Checked(verdict, message, shift, kept)
+    return Checked(verdict, message, shift, with_keys(sample, run.kind.inputs))
 
 
 def _settle(

@@ -1,15 +1,15 @@
 """What a traffic check means for the version in service."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from quorabust.data.judgements import Policies, mark, with_outcome
-from quorabust.data.tables import get_table
 from quorabust.mix.monitoring import check_calibration, estimate
 from quorabust.registry import schema as t
 from quorabust.registry.frozen import load_ledger
 from quorabust.serving.predictor import Predictor
-from quorabust.tasks.mix import Checked
+from quorabust.tasks.mix import compare_traffic
 from quorabust.tasks.stage import Outcome, Run, stage
 
 
@@ -34,9 +34,10 @@ class Monitored:
 
 
 @stage
-def monitor(run: Run, checked: Checked) -> Monitored:
+def monitor(run: Run, names: Sequence[str]) -> Monitored:
     store, settings = run.workspace.store, run.settings
-    traffic = get_table(store, checked.sample)
+    checked = compare_traffic(run, names)
+    traffic = checked.sample
     with run.workspace.reading() as model:
         version = model.version()
         stale, step = model.stale(version), model.next_command(version)

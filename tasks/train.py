@@ -9,7 +9,7 @@ import sqlalchemy as sa
 import quorabust
 from quorabust.data.tables import get_table, put_table
 from quorabust.digests import Digest, fingerprint
-from quorabust.kinds.artifacts import read_manifest, save_scorer
+from quorabust.kinds.artifacts import save_scorer
 from quorabust.promotion.integrity import PROBE_ROWS
 from quorabust.registry import schema as t
 from quorabust.registry.records import add_once
@@ -48,11 +48,11 @@ def train(run: Run, weighting_id: int, candidate: str) -> Digest:
     started = time.perf_counter()
     fitting, tuning = (get_table(store, role.artifact) for role in roles)
     scorer = run.kind.scorer_class(candidate).fit(fitting, tuning, seed)
-    digest = save_scorer(store, scorer, run.kind.name, candidate)
+    digest, *files = save_scorer(store, scorer, run.kind.name, candidate)
     rows = tuning.head(PROBE_ROWS).select(*run.kind.inputs, "segment")
     probe = put_table(store, rows.with_columns(score=pl.Series(scorer.score(rows))))
     seconds = time.perf_counter() - started
-    with workspace.writing(digest, probe, *read_manifest(store, digest).files.values()) as model:
+    with workspace.writing(digest, probe, *files) as model:
         add_once(model.db, t.Scorer(digest=digest, kind=run.kind.name, candidate=candidate))
         training = t.Training(
             key=key,

@@ -111,6 +111,8 @@ def _labels_needed(
 
 def _request(run: Run, model: ModelState, why: str, rows: pl.DataFrame) -> Outcome:
     artifact = put_table(run.workspace.store, rows)
+    with run.workspace.writing(artifact):
+        pass  # named now, so that `gc` leaves it for the outcome
     path = run.settings.home / "to-label" / f"{model.name}-{artifact[:8]}.csv"
     if not path.exists():  # someone may be filling it in
         write_csv(rows, path)

@@ -1,4 +1,5 @@
 import polars as pl
+import pytest
 
 from quorabust.data.graph import QuestionGraph
 
@@ -63,8 +64,9 @@ def components(*names):
 HEADER = "qid1,qid2,question1,question2,is_duplicate\n"
 
 
-def test_a_retyped_id_is_one_question():
-    assert components(write("a.csv", HEADER + "12.0,1,a,b,1\n2,12,c,d,0\n")) == 1
+@pytest.mark.parametrize("retyped", ["1200.0", "1.2E+03", '"1,200"', "１２００"])
+def test_a_retyped_id_is_one_question(retyped):
+    assert components(write("a.csv", HEADER + f"{retyped},1,a,b,1\n2,1200,c,d,0\n")) == 1
 
 
 def test_an_id_holds_within_one_file_only():
@@ -75,7 +77,12 @@ def test_an_id_holds_within_one_file_only():
 
 
 def test_missing_ids_join_nothing():
-    assert components(write("a.csv", HEADER + ",NULL,a,b,1\n,NULL,c,d,0\n")) == 2
+    assert (
+        components(
+            write("a.csv", HEADER + ",NULL,a,b,1\n,NULL,c,d,0\n#N/A,1,e,f,1\n#N/A,2,g,h,1\n")
+        )
+        == 4
+    )
 
 
 def test_an_id_on_a_dropped_repeat_still_links():

@@ -82,7 +82,8 @@ def _perform(work: Callable[[], Reply], as_json: bool) -> int:
         return _fail(QuorabustError(f"{where}{error.strerror or error}."), as_json)
     except QuorabustError as error:
         return _fail(error, as_json)
-    print(json.dumps(reply.data, allow_nan=False) if as_json else harmless(reply.text))
+    output = json.dumps(reply.data, allow_nan=False) if as_json else harmless(reply.text)
+    sys.stdout.write(f"{output}\n")  # in one piece, so that `| head` breaks no pipe
     return reply.exit_status
 
 

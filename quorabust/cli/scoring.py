@@ -30,6 +30,7 @@ def predict(
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
+        from quorabust.data.reader import estimate_rows
         from quorabust.data.sources import open_sources
         from quorabust.serving.batch import score_sources
         from quorabust.serving.loading import from_bundle, from_registry
@@ -40,7 +41,8 @@ def predict(
     columns = (BarColumn(), "{task.completed:,.0f} rows", TimeElapsedColumn())
     progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
     with open_sources(sources, settings) as opened, progress:
-        bar = progress.add_task("", total=None)
+        total = sum(estimate_rows(s) or 0 for s in opened) if console.is_terminal else 0
+        bar = progress.add_task("", total=total or None)
         summary = score_sources(
             predictor, opened, settings.input, out, threshold, lambda n: progress.advance(bar, n)
         )

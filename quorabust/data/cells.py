@@ -35,6 +35,17 @@ _CANONICAL = (
     .str.replace_all(r"\r\n?", "\n")
     .str.replace(f"^'({_FORMULA})", "${1}")
 )
+_RESPELLED_ID = (
+    # A spreadsheet's error value would otherwise join every row that has it.
+    pl.when(TEXT.str.to_lowercase().is_in(_NO_ID) | TEXT.str.contains(r"^#[A-Z/0]+[!?A]$"))
+    .then(None)
+    .when(TEXT.str.contains(r"^\d{1,3}([., ]\d{3})+$"))
+    .then(TEXT.str.replace_all(r"\D", ""))
+    .when(TEXT.str.contains(r"^\d(\.\d+)?[eE]\+?(0*\d|1[0-4])$"))
+    .then(TEXT.cast(pl.Float64, strict=False).cast(pl.String))
+    .otherwise(TEXT)
+    .str.replace(r"^(-?\d+)[.,]0+$", "${1}")
+)
 _USABLE = TEXT.str.contains(r"[^\s\p{Cf}\p{Cc}]") & (TEXT.str.len_chars() <= MAX_TEXT_CHARACTERS)
 
 
@@ -69,9 +80,10 @@ def truth(cells: pl.Series) -> pl.Series:
 
 
 def identifier(cells: pl.Series) -> pl.Series:
-    """12 and 12.0 are one id. Digits are never parsed, so long ids keep them all."""
-    ids = cells.str.strip_chars().str.replace(r"^(-?\d+)[.,]0+$", "${1}")
-    return ids.set(ids.str.to_lowercase().is_in(_NO_ID).fill_null(False), None)
+    """12, 12.0 and 1.2E1 are one id. Plain digits are never parsed, so long ids keep them all."""
+    ids = computed(cells, normalised("NFKC").str.strip_chars())
+    odd = ids.str.contains(r"^$|\D").arg_true()
+    return ids.scatter(odd, computed(ids.gather(odd), _RESPELLED_ID)) if len(odd) else ids
 
 
 def is_usable(texts: pl.Series) -> pl.Series:

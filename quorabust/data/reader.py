@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import polars as pl
@@ -42,6 +43,18 @@ def read_batches(
         raise InputError(f"{source.name}: {error.strerror or error}.") from None
     if empty:
         raise InputError(f"{source.name} has no rows.")
+
+
+def estimate_rows(source: Source) -> int | None:
+    """Good enough for a progress bar."""
+    if source.format == "xlsx":
+        return None
+    if source.format == "parquet":
+        with suppress(pl.exceptions.PolarsError):  # reading it will say what is wrong
+            return int(pl.scan_parquet(source.path, glob=False).select(pl.len()).collect().item())
+        return None
+    with source.path.open("rb") as file:
+        return sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b""))
 
 
 _Part = tuple[pl.Series, pl.DataFrame, dict[str, int]]

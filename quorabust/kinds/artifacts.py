@@ -23,10 +23,11 @@ class ScorerManifest(BaseModel, frozen=True):
     files: dict[str, Digest]
 
 
-def save_scorer(store: Store, scorer: Scorer, kind: str, candidate: str) -> Digest:
+def save_scorer(store: Store, scorer: Scorer, kind: str, candidate: str) -> list[Digest]:
+    """The scorer's hash, and then those of its files."""
     files = {name: store.put(data) for name, data in scorer.to_files().items()}
     manifest = ScorerManifest(kind=kind, candidate=candidate, files=files)
-    return store.put_record(manifest)
+    return [store.put_record(manifest), *files.values()]
 
 
 def read_manifest(store: Artifacts, scorer: Digest) -> ScorerManifest:

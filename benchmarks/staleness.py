@@ -119,6 +119,9 @@ def segments(data: Path) -> None:
 
 
 def growth(data: Path) -> None:
+    from quorabust.cli.exporting import export
+    from quorabust.flows.retrain import retrain
+
     rows, errors, crossings, shifts, states = pl.read_csv(data / "quora.csv"), [], 0, 0, []
     for seed in SEEDS:
         shuffled = rows.sample(fraction=1, shuffle=True, seed=seed)
@@ -126,9 +129,9 @@ def growth(data: Path) -> None:
             trained: set[str] = set()
             for step in range(1, 19):
                 source = saved(shuffled[: 5000 * step], home / "pairs.csv")
-                run = quorabust("run", source, expect=(0, 3)).json
+                run = retrain([str(source)]).as_json()
                 states.append(run["state"])
-                quorabust("export", run["version"], "--roles", home / str(step))
+                export(run["version"], roles=home / str(step))
                 questions = {
                     path.stem: set(pl.read_csv(path).select(PAIR).to_numpy().ravel())
                     for path in (home / str(step)).glob("*.csv")

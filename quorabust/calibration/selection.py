@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from quorabust.arrays import Floats, Sample, group_folds
+from quorabust.arrays import Floats, Sample, effective_size, group_folds
 from quorabust.calibration.maps import Map
 from quorabust.calibration.methods import are_probabilities, fit_map
 from quorabust.metrics.bootstrap import standard_error
@@ -33,7 +33,9 @@ def calibrate(sample: Sample, method: str = "auto", bounded: bool | None = None)
         part = sample.at_most(_ROWS_TO_CHOOSE_ON)
         trials = {name: out_of_fold(part, name, in_unit_range) for name in SIMPLEST_FIRST}
         losses = {name: log_loss(part.rescored(trial)) for name, trial in trials.items()}
-        method = simplest_adequate(part, trials)
+        # A needless parameter costs less as rows grow, while a missed one costs the same.
+        errors = float(np.clip(np.sqrt(250 / effective_size(part.weights)), 0.15, 1))
+        method = simplest_adequate(part, trials, errors)
     auc = roc_auc(sample)
     return Selection(fit_map(sample, method, in_unit_range), losses, auc is not None and auc < 0.5)
 
@@ -56,12 +58,12 @@ def out_of_fold(sample: Sample, method: str, bounded: bool) -> Floats:
     return probabilities
 
 
-def simplest_adequate(sample: Sample, trials: dict[Option, Floats]) -> Option:
-    """The first option whose log loss is within one standard error of the best."""
+def simplest_adequate(sample: Sample, trials: dict[Option, Floats], errors: float = 1) -> Option:
+    """The first option whose log loss is within this many standard errors of the best."""
     losses = {option: row_log_loss(sample.rescored(trial)) for option, trial in trials.items()}
     best = min(losses.values(), key=sample.mean)
     return next(
         option
         for option, loss in losses.items()
-        if sample.mean(loss - best) <= standard_error(sample, loss - best)
+        if sample.mean(loss - best) <= errors * standard_error(sample, loss - best)
     )

@@ -16,10 +16,20 @@ _FORMULA = r"'*[=+\-@\t\r]"
 # Each call into Polars costs about as much as a short text's whole cleaning. So the steps on the
 # scoring path are expressions over TEXT, built once and run together.
 TEXT = pl.col("text")
+_AS_WRITTEN = pl.QueryOptFlags.none()
 
 
 def computed(texts: pl.Series, expression: pl.Expr) -> pl.Series:
     return texts.to_frame("text").select_seq(expression).to_series().alias(texts.name)
+
+
+def computed_with(
+    texts: pl.Series, expression: pl.Expr, more: pl.Expr
+) -> tuple[pl.Series, pl.Series]:
+    """The result of `expression`, and of `more` on that result, in one call."""
+    steps = texts.to_frame("text").lazy().select_seq(expression).with_columns_seq(more=more)
+    first, second = steps.collect(engine="in-memory", optimizations=_AS_WRITTEN).get_columns()
+    return first, second
 
 
 def normalised(form: Literal["NFC", "NFKC"]) -> pl.Expr:
@@ -88,6 +98,11 @@ def identifier(cells: pl.Series) -> pl.Series:
 
 def is_usable(texts: pl.Series) -> pl.Series:
     return computed(texts, _USABLE)
+
+
+def checked_text(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """`text`, and whether each one `is_usable`."""
+    return computed_with(cells, _CANONICAL, _USABLE)
 
 
 def fault(column: str, unusable: str) -> str:

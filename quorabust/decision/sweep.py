@@ -42,9 +42,10 @@ def best_cut(sample: Sample, goal: DecisionSettings, thresholds: ArrayLike | Non
     cuts, confusion = sweep(sample, thresholds)
     values = objective_values(confusion, goal)
     tied = _best(-values if goal.objective == "expected_cost" else values)
+    for tie_break in (Confusion.fbeta, Confusion.accuracy):
+        if len(tied) > 1:
+            tied = tied[_best(tie_break(confusion.take(tied)))]
     if len(tied) > 1:
-        tied = tied[_best(confusion.take(tied).fbeta())]
-        tied = tied[_best(confusion.take(tied).accuracy())]
         tied = tied[_best(-np.abs(cuts[tied] - 0.5))]
     return Cut(float(cuts[tied[0]]), float(values[tied[0]]))
 

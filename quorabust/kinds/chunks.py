@@ -12,10 +12,12 @@ Result = TypeVar("Result")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _LARGEST, _SMALLEST = 6000, 1000
+_LARGEST_BYTES = 1_500_000
 
 
 def chunks(rows: pl.DataFrame) -> list[pl.DataFrame]:
     size = min(_LARGEST, max(_SMALLEST, -(-len(rows) // CORES)))
+    size = min(size, 1 + int(_LARGEST_BYTES * len(rows) / max(rows.estimated_size(), 1)))
     return [rows.slice(start, size) for start in range(0, max(len(rows), 1), size)]
 
 

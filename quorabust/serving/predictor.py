@@ -148,8 +148,8 @@ class Predictor:
             texts, named = pl.Series(sides, dtype=pl.String), pl.Series(segments, dtype=pl.String)
         except (TypeError, UnicodeError):
             raise InputError(f"{', '.join(names)} and segments must hold text.") from None
-        texts, count = cells.text(texts), len(segments)
-        if not (usable := cells.is_usable(texts)).all():
+        (texts, usable), count = cells.checked_text(texts), len(segments)
+        if not usable.all():
             side, index = divmod((~usable).arg_true()[0], count)
             fault = cells.fault(names[side], texts[side * count + index])
             raise InputError(f"At index {index}, {fault}.")

@@ -10,7 +10,7 @@ import polars as pl
 from rapidfuzz import distance, process
 
 from quorabust.arrays import Array, Bools, Keys, run_starts
-from quorabust.data.cells import TEXT, computed
+from quorabust.data.cells import TEXT, computed_with
 from quorabust.data.keys import combine, hashes
 from quorabust.kinds.pairs.words import (
     CLEANED,
@@ -29,6 +29,7 @@ _STEM_LETTERS = 4
 # Edit distance is quadratic, and the start of a long text says enough.
 _COMPARED_CHARACTERS = 400
 _MAX_SWAPS = 16
+_BYTES = TEXT.str.len_bytes()
 _OF_TEXT = (
     split(TEXT, by_character=True).alias("pieces"),
     TEXT.str.slice(0, _COMPARED_CHARACTERS).alias("start"),
@@ -55,7 +56,7 @@ class Comparison:
     def of(cls, rows: pl.DataFrame) -> "Comparison":
         pairs = len(rows)
         texts = (
-            _shorter_first(computed(both_sides(rows), CLEANED))
+            _shorter_first(*computed_with(both_sides(rows), CLEANED, _BYTES))
             .to_frame("text")
             .select_seq(_OF_TEXT)
         )
@@ -87,13 +88,13 @@ def _bucket(keys: Keys) -> Array:
     return (keys >> np.uint64(64 - BITS)).view(np.int64)
 
 
-def _shorter_first(texts: pl.Series) -> pl.Series:
+def _shorter_first(texts: pl.Series, sizes: pl.Series) -> pl.Series:
     """A fixed order lets features tell the sides apart, and makes swapping them change nothing."""
     pairs = len(texts) // 2
-    m, n = texts.str.len_bytes().to_numpy().reshape(2, -1)
+    m, n = sizes.to_numpy().reshape(2, -1)
     swap = (m > n) | ((m == n) & (texts.slice(0, pairs) > texts.slice(pairs)).to_numpy())
     first = np.arange(pairs) + pairs * swap
-    return texts.gather(np.concatenate([first, np.arange(pairs) + pairs * ~swap]))
+    return texts[np.concatenate([first, np.arange(pairs) + pairs * ~swap]).astype(np.uint32)]
 
 
 def _is_shared(overlap: Overlap, row: Array, term: Array) -> Bools:

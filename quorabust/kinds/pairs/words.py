@@ -36,12 +36,13 @@ class Words:
 
     @classmethod
     def of(cls, pieces: pl.Series) -> "Words":
-        flat = pieces.explode()
+        exploded = pieces.to_frame("piece").with_row_index("text").explode("piece")
+        flat = exploded["piece"]
         vocabulary = flat.unique(maintain_order=True)
         code = flat.cast(pl.Enum(vocabulary)).to_physical().to_numpy().astype(np.int64)
         # Two spaces in a row leave an empty piece between them.
         is_word = (vocabulary != "").to_numpy()[code]
-        text = np.repeat(np.arange(len(pieces)), pieces.list.len().to_numpy())[is_word]
+        text = exploded["text"].to_numpy()[is_word].astype(np.int64)
         return cls(vocabulary, code[is_word], text, np.bincount(text, minlength=len(pieces)))
 
 

@@ -31,20 +31,28 @@ class Finished:
         return json.loads(self.output)
 
 
+def _peak_megabytes(pid: int) -> float:
+    """From Linux's own high-water mark. `getrusage` would count this process's memory too."""
+    with suppress(OSError, IndexError):
+        status = Path(f"/proc/{pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+    return 0
+
+
 def timed(*command: object, expect: tuple[int, ...] = (0,)) -> Finished:
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         started = time.perf_counter()
         process = subprocess.Popen([str(word) for word in command], stdout=out, stderr=err)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = (
-            time.perf_counter() - started,
-            os.waitstatus_to_exitcode(status),
-        )
+        peak = 0.0
+        while process.poll() is None:
+            peak = max(peak, _peak_megabytes(process.pid))
+            time.sleep(0.005)
+        seconds = time.perf_counter() - started
         out.seek(0)
         err.seek(0)
         if process.returncode not in expect:
             raise SystemExit(f"{command} exited {process.returncode}:\n{err.read()}")
-        return Finished(seconds, usage.ru_maxrss * 1024 / 1e6, process.returncode, out.read())
+        return Finished(seconds, peak, process.returncode, out.read())
 
 
 def quorabust(*words: object, expect: tuple[int, ...] = (0,)) -> Finished:
@@ -110,6 +118,8 @@ def prefect_server() -> Iterator[None]:
     with prefect_home(), service(start, f"{url}/health"), environment(PREFECT_API_URL=url):
         time.sleep(3)  # its background services are still starting
         yield
+        if logs := sys.modules.get("prefect.logging.handlers"):
+            logs.APILogWorker.drain_all()
 
 
 def show(what: str, figure: str) -> None:

@@ -77,6 +77,7 @@ def flow_times(path: Path, seconds: dict[str, list[float]]) -> None:
     for _ in range(ROUNDS):
         with workspace(QUORABUST_APPROVALS__REQUIRED=0):
             seconds["retrain flow"].append(clock(lambda: retrain([str(path)])))
+            time.sleep(6)  # Prefect's server is still storing that run's events
             seconds["retrain flow on unchanged data"].append(clock(lambda: retrain([str(path)])))
             with environment(QUORABUST_DECISION__OBJECTIVE="accuracy"):
                 seconds["recalibrate flow"].append(clock(recalibrate))

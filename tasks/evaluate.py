@@ -157,9 +157,12 @@ def _record(
         run_id=run.id,
     )
     add(model.db, evaluation)
-    for verdict in (integrity.binding_current(model.why_stale(version)), *result.verdicts):
+    weighting = model.db.get_one(t.Weighting, weighting_id)
+    split, bound, why_stale = weighting.split, version.calibration, model.why_stale(version)
+    if (weighting.query_mix, split.label_policy) != (bound.query_mix, bound.label_policy):
+        why_stale = why_stale or "The label policy or query mix changed during this evaluation."
+    for verdict in (integrity.binding_current(why_stale), *result.verdicts):
         model.db.add(t.Verdict(evaluation_id=evaluation.id, **asdict(verdict)))
-    split = model.db.get_one(t.Weighting, weighting_id).split
     holdout = split.role("final_holdout")
     lineage = {
         "evaluation_id": evaluation.id,

@@ -2,13 +2,11 @@
 
 import platform
 import tempfile
-import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-from prefect.artifacts import create_markdown_artifact
 from prefect.context import FlowRunContext
 
 import quorabust
@@ -17,7 +15,7 @@ from quorabust.presentation import outcome_text
 from quorabust.registry import schema as t
 from quorabust.registry.records import add, add_once, signature
 from quorabust.settings import Settings
-from quorabust.tasks.stage import Outcome, Run, report, stage
+from quorabust.tasks.stage import Outcome, Run, publish, report, stage
 from quorabust.upkeep.collect import claim_store
 from quorabust.workspace import Workspace
 
@@ -100,10 +98,7 @@ def finish(run: Run, outcome: Outcome) -> Outcome:
         )
         add_once(model.db, record)
     title = f"Quorabust {run.settings.name}: {outcome.state.replace('_', ' ')}"
-    if FlowRunContext.get():
-        # Indented as code, so that no question or file name in it is rendered as Markdown.
-        body = textwrap.indent(outcome_text(outcome.as_json()), "    ")
-        create_markdown_artifact(body, description=title)
+    publish(title, outcome_text(outcome.as_json()))
     if outcome.state in _WORTH_TELLING and run.settings.webhook_url:
         _notify(run.settings.webhook_url.get_secret_value(), title, run.settings.name, outcome)
     return outcome

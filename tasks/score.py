@@ -6,7 +6,7 @@ from quorabust.data.sources import open_sources
 from quorabust.serving.batch import BatchSummary, score_sources
 from quorabust.serving.loading import from_registry
 from quorabust.settings import Settings
-from quorabust.tasks.stage import report, stage
+from quorabust.tasks.stage import publish, report, stage
 
 
 @stage
@@ -21,4 +21,5 @@ def score(
     with open_sources(names, settings) as sources:
         summary = score_sources(predictor, sources, settings.input, out, threshold)
     report(str(summary))
+    publish(f"Quorabust {settings.name}: scored", str(summary))
     return summary

@@ -1,11 +1,13 @@
 """What every stage shares: how it is declared, how it reports, and what it is handed."""
 
 import logging
+import textwrap
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Literal, ParamSpec, TypeVar
 
 from prefect import Task, get_run_logger, task
+from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
 from prefect.exceptions import MissingContextError
@@ -76,3 +78,8 @@ def report(message: str) -> None:
     logging.getLogger("quorabust").info(message)
     with suppress(MissingContextError):
         get_run_logger().info(message)
+
+
+def publish(title: str, summary: str) -> None:
+    """Indented as code, so that no question or file name in it is rendered as Markdown."""
+    create_markdown_artifact(textwrap.indent(summary, "    "), description=title)

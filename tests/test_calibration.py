@@ -77,6 +77,14 @@ def test_auto_picks_the_simplest_map_that_fits(truth, method):
     assert np.abs(fitted(GRID) - truth(GRID)).mean() < 0.02
 
 
+def test_unbounded_scores_are_mapped_even_when_groups_are_too_few_to_compare():
+    sample = distorted(rows=50)
+    assert (
+        calibrate(Sample.of(20 * sample.scores, sample.labels, groups=[0] * 50)).map.method
+        == "platt"
+    )
+
+
 def test_temperature_only_scales_the_logit():
     fitted = fit_map(distorted(lambda p: expit(logit(p) / 2)), "temperature")
     assert fitted.curve.intercept == 0 and fitted.curve.slopes["logit"] == pytest.approx(

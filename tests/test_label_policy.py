@@ -6,7 +6,7 @@ import quorabust
 from quorabust.data.policy import declare
 from quorabust.errors import InputError
 
-from helpers import PAIR, cli, exported_roles, pairs, questions, release, save, write
+from helpers import PAIR, cli, exported_roles, pairs, questions, real_data, release, save, write
 
 pytestmark = pytest.mark.usefixtures("prefect")
 STRICTLY = pairs(graded=True).select(*PAIR, is_duplicate=(pl.col("grade") >= 3.6).cast(pl.Int64))
@@ -159,6 +159,17 @@ def test_given_rows_that_share_a_training_question_are_counted_and_kept_out(live
     assert cli("show", 2)["data"]["leftovers"]["given_rows_sharing_a_training_question"] >= 300
     roles = exported_roles(2)
     assert all(not questions(roles[name]) & questions(train) for name in roles if name != "train")
+
+
+def test_moving_the_cut_on_the_sts_benchmark():
+    cli("label-policy", "set", "loose", "--positive-at", 3)
+    cli("run", real_data("stsb.csv"))
+    cli("approve", 1)
+    cli("label-policy", "set", "strict", "--positive-at", 4)
+    for words in (["promote", 1], ["rollback", "--to", 1]):
+        assert "label policy" in cli(*words, status=3).stderr
+    assert cli("evaluate", 1, status=3)["holdout"]["excess_ece"] > 0.2
+    assert cli("recalibrate")["holdout"]["excess_ece"] <= 0.015
 
 
 def test_an_undeclared_policy_is_an_error(live):

@@ -4,8 +4,9 @@ import pytest
 
 import quorabust
 from quorabust.arrays import Sample
+from quorabust.data import cells
 from quorabust.kinds.pairs.synthetic import generate_pairs
-from quorabust.metrics.probability import excess_ece
+from quorabust.metrics.probability import ece, excess_ece
 from quorabust.mix.sample import as_mix, draw
 from quorabust.mix.shift import find_shift
 
@@ -107,6 +108,21 @@ def test_unknown_traffic_needs_labels_which_then_serve_every_later_run(challenge
     rows = exported_roles(back["version"])["calibration"]
     assert rows.join(COOKING, on=PAIR, how="semi")["weight"].sum() / rows["weight"].sum() < 0.05
     assert cli("rollback", "--to", 1)["live"] == 1
+
+
+@pytest.mark.slow
+def test_real_traffic_that_turns_medical_needs_labels_and_is_then_calibrated():
+    medical = pl.read_csv(real_data("medical.csv"))
+    medical = medical.with_columns(cells.text(medical[name]) for name in PAIR)
+    cli("run", real_data("quora.csv"))
+    release(1)
+    wanted = pl.read_csv(cli("check", traffic(medical), status=3)["to_label"]).select(PAIR)
+    cli("recalibrate", "--labels", save(medical.join(wanted, on=PAIR, how="semi"), "labels.csv"))
+    release(2)
+    others = medical.join(wanted, on=PAIR, how="anti")
+    for version in (2, cli("run", real_data("quora.csv"))["version"]):
+        served = quorabust.load(version=version).predict(*others.select(PAIR)).probs
+        assert ece(Sample.of(served, others["is_duplicate"])) <= 0.06
 
 
 def test_traffic_that_returns_makes_the_live_version_current_again(live):

@@ -82,7 +82,9 @@ def test_the_same_data_in_any_form_makes_no_second_version(trained):
 
 
 def test_another_workspace_arrives_at_the_same_hashes(trained):
-    assert cli("run", "pairs.csv", "--home", "elsewhere")["hash"] == cli("show", 1)["hash"]
+    other = cli("run", "pairs.csv", "--home", "else where")
+    assert other["hash"] == cli("show", 1)["hash"]
+    assert other["next"] == "quorabust approve 1 --home 'else where'"
 
 
 def test_new_rows_put_no_trained_question_in_another_role(live):

@@ -31,7 +31,9 @@ def calibrate(sample: Sample, method: str = "auto", bounded: bool | None = None)
     losses: dict[str, float] = {}
     if method == "auto":
         part = sample.at_most(_ROWS_TO_CHOOSE_ON)
-        trials = {name: out_of_fold(part, name, in_unit_range) for name in SIMPLEST_FIRST}
+        # Unbounded scores make no claim to be probabilities, so there is none to leave standing.
+        names = SIMPLEST_FIRST if in_unit_range else SIMPLEST_FIRST[1:]
+        trials = {name: out_of_fold(part, name, in_unit_range) for name in names}
         losses = {name: log_loss(part.rescored(trial)) for name, trial in trials.items()}
         # A needless parameter costs less as rows grow, while a missed one costs the same.
         errors = float(np.clip(np.sqrt(250 / effective_size(part.weights)), 0.15, 1))

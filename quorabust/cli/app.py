@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import re
+import shlex
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -57,10 +58,12 @@ def register(
     common = _COMMON if model else {}
 
     def command(as_json: bool, **arguments: Any) -> None:
+        where = ""
         for option in common:
             if (value := arguments.pop(option)) is not None:
                 os.environ[f"QUORABUST_{option.upper()}"] = str(value)
-        raise typer.Exit(_perform(lambda: function(**arguments), as_json))
+                where += "" if option == "name" else f" --{option} {shlex.quote(str(value))}"
+        raise typer.Exit(_perform(lambda: function(**arguments), as_json, where))
 
     keyword = inspect.Parameter.KEYWORD_ONLY
     parameters = [
@@ -73,15 +76,20 @@ def register(
     app.command(name or function.__name__.replace("_", "-"), help=function.__doc__)(command)
 
 
-def _perform(work: Callable[[], Reply], as_json: bool) -> int:
+def _perform(work: Callable[[], Reply], as_json: bool, where: str) -> int:
+    """`where` is the flags that a suggested command needs, to reach the same workspace."""
     _show_progress()
     try:
         reply = work()
     except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
-        return _fail(QuorabustError(f"{where}{error.strerror or error}."), as_json)
+        file = f"{error.filename}: " if error.filename else ""
+        return _fail(QuorabustError(f"{file}{error.strerror or error}."), as_json)
     except QuorabustError as error:
+        error.next_command = error.next_command and error.next_command + where
         return _fail(error, as_json)
+    if step := reply.data.get("next"):
+        text = reply.text + where if reply.text.endswith(step) else reply.text
+        reply = Reply({**reply.data, "next": step + where}, text, reply.exit_status)
     output = json.dumps(reply.data, allow_nan=False) if as_json else harmless(reply.text)
     sys.stdout.write(f"{output}\n")  # in one piece, so that `| head` breaks no pipe
     return reply.exit_status

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from quorabust.cli.app import By, ColumnFlags, Reply, Sources, VersionNumber, column_mapping
 from quorabust.cli.prefect_server import prefect_api
-from quorabust.cli.startup import import_xgboost, importing
+from quorabust.cli.startup import importing
 from quorabust.errors import InputError
 from quorabust.presentation import outcome_text
 from quorabust.settings import Objective, Settings, load_settings
@@ -111,7 +111,6 @@ def flows(
     def prepare() -> None:
         with importing():
             _look_at(sources, settings, labelled)
-            import_xgboost()
             import_module(f"quorabust.flows.{module}")
 
     with prefect_api(meanwhile=prepare):

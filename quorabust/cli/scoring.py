@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from quorabust.cli.app import ColumnFlags, Reply, Sources, column_mapping
-from quorabust.cli.startup import import_xgboost, importing
+from quorabust.cli.startup import importing
 from quorabust.errors import InputError
 from quorabust.presentation import paragraphs, table
 from quorabust.settings import load_settings
@@ -26,7 +26,6 @@ def predict(
 ) -> Reply:
     """Score rows: their own columns, then raw_prob, prob, is_duplicate and error."""
     with importing():
-        import_xgboost()
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
@@ -53,7 +52,6 @@ def flips_on(
     traffic: list[str], first: int, second: int, columns: dict[str, str] | None
 ) -> "Flips":
     with importing():
-        import_xgboost()
         from quorabust.data.sources import open_sources
         from quorabust.mix.sample import traffic_rows
         from quorabust.serving.flips import count_flips

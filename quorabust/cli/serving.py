@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from quorabust.cli.app import Reply
 from quorabust.cli.reading import lineage_rows
-from quorabust.cli.startup import import_xgboost, importing
+from quorabust.cli.startup import importing
 from quorabust.errors import InputError
 from quorabust.presentation import paragraphs, table
 from quorabust.registry import views
@@ -27,7 +27,6 @@ def serve(
 ) -> Reply:
     """Serve the live version over HTTP, and follow promotions and rollbacks."""
     with importing():
-        import_xgboost()
         import uvicorn
 
         from quorabust.serving.api import create_app

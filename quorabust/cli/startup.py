@@ -4,7 +4,6 @@ import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 
 
 @contextmanager
@@ -18,12 +17,6 @@ def importing() -> Iterator[None]:
         gc.enable()
 
 
-def import_xgboost() -> None:
-    """Without its scikit-learn wrappers, which we don't use and which take a second to load."""
-    if "sklearn" in sys.modules:
-        return
-    sys.modules["sklearn"] = None  # type: ignore[assignment]
-    try:
-        import_module("xgboost")
-    finally:
-        del sys.modules["sklearn"]
+def hide_scikit_learn() -> None:
+    """If it is installed, XGBoost spends a second loading it, for wrappers that we don't use."""
+    sys.modules.setdefault("sklearn", None)  # type: ignore[arg-type]

@@ -18,7 +18,12 @@ def register_version(
     """Call inside a write transaction, which is what makes the number unique."""
     db, newest = model.db, model.latest(t.Version)
     contender = db.get_one(t.Contender, contender_id)
-    same_scorer = sa.select(t.Version).filter_by(training_key=contender.training_key)
+    same_scorer = (
+        sa.select(t.Version)
+        .join(t.Training)
+        .where(t.Version.model == model.name)
+        .where(t.Training.scorer_digest == contender.training.scorer_digest)
+    )
     parent = (
         model.version(refit_of)
         if refit_of

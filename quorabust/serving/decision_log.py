@@ -108,6 +108,9 @@ class DecisionLog:
         with self.database.transaction(write=True) as connection:
             if purge:
                 _TABLES.create_all(connection)
+            if self.problem:  # the failed attempt may have committed without our hearing of it
+                ids = [row["request_id"] for into, row, _ in batch if into is DECISIONS]
+                connection.execute(DECISIONS.delete().where(DECISIONS.c.request_id.in_(ids)))
             for table in (DECISIONS, TRAFFIC):
                 if rows := [row for into, row, _ in batch if into is table]:
                     connection.execute(table.insert(), rows)

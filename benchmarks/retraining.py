@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import mean, median
 
-from harness import prefect_home, prefect_server, quorabust, show, timed, workspace
+from harness import environment, prefect_home, prefect_server, quorabust, show, timed, workspace
 
 ROUNDS = 5
 BASELINE = Path(__file__).with_name("baseline.py")
@@ -72,15 +72,17 @@ def flow_times(path: Path, seconds: dict[str, list[float]]) -> None:
     from quorabust.flows.refit import recalibrate
     from quorabust.flows.retrain import retrain
 
-    from harness import environment
+    def time_flow(name: str, flow: Callable[..., object], *arguments: object) -> None:
+        # While it stores the last run's logs, Prefect's server may answer 503, at a cost of 2 s.
+        time.sleep(4)
+        seconds[name].append(clock(flow, *arguments))
 
     for _ in range(ROUNDS):
         with workspace(QUORABUST_APPROVALS__REQUIRED=0):
-            seconds["retrain flow"].append(clock(lambda: retrain([str(path)])))
-            time.sleep(6)  # Prefect's server is still storing that run's events
-            seconds["retrain flow on unchanged data"].append(clock(lambda: retrain([str(path)])))
+            time_flow("retrain flow", retrain, [str(path)])
+            time_flow("retrain flow on unchanged data", retrain, [str(path)])
             with environment(QUORABUST_DECISION__OBJECTIVE="accuracy"):
-                seconds["recalibrate flow"].append(clock(recalibrate))
+                time_flow("recalibrate flow", recalibrate)
 
 
 def scoring(path: Path) -> None:

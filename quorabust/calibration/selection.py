@@ -36,7 +36,8 @@ def calibrate(sample: Sample, method: str = "auto", bounded: bool | None = None)
         trials = {name: out_of_fold(part, name, in_unit_range) for name in names}
         losses = {name: log_loss(part.rescored(trial)) for name, trial in trials.items()}
         # A needless parameter costs less as rows grow, while a missed one costs the same.
-        errors = float(np.clip(np.sqrt(250 / effective_size(part.weights)), 0.15, 1))
+        independent = min(effective_size(part.weights), len(np.unique(part.groups)))
+        errors = float(np.clip(np.sqrt(250 / independent), 0.15, 1))
         method = simplest_adequate(part, trials, errors)
     auc = roc_auc(sample)
     return Selection(fit_map(sample, method, in_unit_range), losses, auc is not None and auc < 0.5)

@@ -155,7 +155,9 @@ def spreadsheet(source: Source, settings: InputSettings, is_header: IsHeader) ->
         sheets = {
             name: [
                 [_as_text(cell) for cell in row]
-                for row in book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                for row in book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                    skip_empty_area=False
+                )
             ]
             for name in book.sheet_names
         }

@@ -6,13 +6,13 @@ from quorabust.settings import Objective, load_settings
 from quorabust.tasks.audit import audit
 from quorabust.tasks.calibrate import calibrate
 from quorabust.tasks.evaluate import evaluate
+from quorabust.tasks.field import Field, refit_field
 from quorabust.tasks.freeze import SplitRef, freeze
 from quorabust.tasks.ingest import ingest
 from quorabust.tasks.lifecycle import finish, recorded
 from quorabust.tasks.monitor import monitor
 from quorabust.tasks.promote import promote
 from quorabust.tasks.stage import Outcome, Run
-from quorabust.tasks.train import Field, refit_field
 from quorabust.tasks.weigh import weigh
 
 

@@ -6,13 +6,13 @@ from quorabust.serving.batch import BatchSummary
 from quorabust.settings import load_settings
 from quorabust.tasks.calibrate import calibrate_control
 from quorabust.tasks.evaluate import evaluate_again
+from quorabust.tasks.field import refit_field
 from quorabust.tasks.freeze import freeze
 from quorabust.tasks.lifecycle import finish, recorded
 from quorabust.tasks.promote import promote as apply_verdicts
 from quorabust.tasks.promote import promote_approved
 from quorabust.tasks.score import score
 from quorabust.tasks.stage import Outcome
-from quorabust.tasks.train import refit_field
 from quorabust.tasks.weigh import weigh
 
 

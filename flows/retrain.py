@@ -2,17 +2,18 @@
 
 from prefect import flow
 
-from quorabust.settings import Objective, load_settings
+from quorabust.settings import KindName, Objective, Pin, load_settings
 from quorabust.tasks.audit import audit
 from quorabust.tasks.calibrate import calibrate
 from quorabust.tasks.evaluate import evaluate
+from quorabust.tasks.field import trained_field, waves
 from quorabust.tasks.freeze import freeze
 from quorabust.tasks.ingest import ingest
 from quorabust.tasks.lifecycle import finish, recorded
 from quorabust.tasks.mix import check_arrivals
 from quorabust.tasks.promote import promote, retraining_inputs, unchanged
 from quorabust.tasks.stage import Outcome
-from quorabust.tasks.train import to_train, train, trained_field
+from quorabust.tasks.train import train_all
 from quorabust.tasks.weigh import weigh
 
 
@@ -27,18 +28,23 @@ def retrain(
     columns: dict[str, str] | None = None,
     by: str | None = None,
     objective: Objective | None = None,
+    kind: KindName | None = None,
+    pins: dict[str, Pin] | None = None,
+    external_version: str | None = None,
 ) -> Outcome:
     """Train on the sources, and leave the best version awaiting approval."""
     settings = load_settings(
         name=name,
+        kind=kind,
+        external={"version": external_version},
         candidates=candidates,
         seed=seed,
         decision={"objective": objective},
         audit={"strict": strict},
-        input={"columns": columns},
+        input={"columns": columns, "pins": pins},
     )
     with recorded("retrain", settings, by) as run:
-        names = to_train(run)
+        to_train = waves(run)
         split = freeze(run, audit(run, ingest(run, sources)), policy=label_policy)
         check_arrivals(run, split)
         weighting = weigh(run, split)
@@ -47,7 +53,6 @@ def retrain(
         inputs = retraining_inputs(run, weighting)
         if outcome := unchanged(run, inputs):
             return finish(run, outcome)
-        trainings = [train.submit(run, weighting, candidate) for candidate in names]
-        field = trained_field(run, [training.result() for training in trainings])
+        field = trained_field(run, train_all(run, weighting, to_train))
         evaluated = evaluate(run, weighting, calibrate(run, weighting, field))
         return finish(run, promote(run, evaluated, inputs))

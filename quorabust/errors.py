@@ -1,5 +1,8 @@
 """Failures that a user can act on. Each says what is wrong, where, and what to type next."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class QuorabustError(Exception):
     """Shown as one message with no traceback."""
@@ -31,3 +34,15 @@ class Refused(QuorabustError):
     """A gate, a missing approval or a stale binding forbids the action."""
 
     exit_status = 3
+
+
+@contextmanager
+def needing(extra: str, purpose: str) -> Iterator[None]:
+    """Around imports that only an optional part of the install can satisfy."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise QuorabustError(
+            f"{purpose} needs the {extra} extra: {error.name} is not installed.",
+            f"pip install '.[{extra}]'  # in your clone of Quorabust",
+        ) from None

@@ -3,10 +3,40 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-_METRICS = (
-    *("roc_auc", "pr_auc", "log_loss", "brier", "ece", "excess_ece"),
-    *("threshold", "precision", "recall", "f1"),
+# In the order in which they are shown. Each kind has some of them.
+METRIC_NAMES = {
+    "ndcg_at_10": "NDCG@10",
+    "mrr": "MRR",
+    "roc_auc": "ROC-AUC",
+    "pr_auc": "PR-AUC",
+    "accuracy": "Accuracy",
+    "log_loss": "Log loss",
+    "brier": "Brier score",
+    "ece": "ECE",
+    "excess_ece": "Excess ECE",
+    "slope": "Calibration slope",
+    "threshold": "Threshold",
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+    "review_share": "Sent to review",
+    "withheld": "Withheld",
+    "accuracy_when_answered": "Accuracy when answered",
+    "answered_and_right": "Answered and right",
+    "other_rejected": "Out of scope and rejected",
+    "missed_queries": "Good queries called empty",
+    "empty_queries_caught": "Empty queries caught",
+}
+HEADLINES = (
+    ("ndcg_at_10", "mrr", "log_loss", "ece"),
+    ("accuracy", "log_loss", "ece", "withheld"),
+    ("roc_auc", "log_loss", "ece", "f1"),
 )
+
+
+def headline(metrics: Mapping[str, Any]) -> dict[str, Any]:
+    names = next((names for names in HEADLINES if metrics.keys() >= set(names)), ())
+    return {name: metrics[name] for name in names}
 
 
 def cell(value: object) -> str:
@@ -50,14 +80,14 @@ def metrics_table(columns: Mapping[str, Mapping[str, Any] | None]) -> str | None
     shown = {title: values for title, values in columns.items() if values}
     if not shown:
         return None
-    rows = [[name, *(values.get(name) for values in shown.values())] for name in _METRICS]
-    if any("review_share" in values for values in shown.values()):
-        rows.append(["review_share", *(values.get("review_share") for values in shown.values())])
-    counts = (
-        " / ".join(f"{values[name]:,}" for name in ("tp", "fp", "fn", "tn"))
-        for values in shown.values()
-    )
-    return table(["holdout", *shown], [*rows, ["tp / fp / fn / tn", *counts]])
+    present = set().union(*shown.values())
+    rows = [
+        [name, *(v.get(name) for v in shown.values())] for name in METRIC_NAMES if name in present
+    ]
+    if "tp" in present:
+        counts = (" / ".join(f"{v[n]:,}" for n in ("tp", "fp", "fn", "tn")) for v in shown.values())
+        rows.append(["tp / fp / fn / tn", *counts])
+    return table(["holdout", *shown], rows)
 
 
 def comparison(view: Mapping[str, Any]) -> str | None:

@@ -21,6 +21,8 @@ MODEL_NAME = r"^\w[\w.-]{0,99}$"
 Method = Literal[
     "auto", "none", "sigmoid", "platt", "beta", "temperature", "isotonic", "smooth_isotonic"
 ]
+KindName = Literal["pairs", "intents", "rankings"]
+Pin = Literal["train", "validation", "tuning", "calibration", "final_holdout"]
 Objective = Literal[
     "none",
     "f1",
@@ -45,6 +47,8 @@ class InputSettings(Section):
     columns: dict[str, str | int] = {}
     encoding: str | None = None
     quotes: bool = True
+    features: tuple[str, ...] = ()
+    pins: dict[str, Pin] = {}
 
 
 class AuditSettings(Section):
@@ -68,6 +72,7 @@ class RoleSettings(Section):
 
 class CalibrationSettings(Section):
     method: Method = "auto"
+    queries: Literal["auto", "global", "length", "count", "spread", "rank"] = "auto"
 
 
 class DecisionSettings(Section):
@@ -80,6 +85,9 @@ class DecisionSettings(Section):
     recall_at_least: Fraction | None = None
     false_negative_rate_at_most: Fraction | None = None
     confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.95
+    accuracy_at_least: Fraction = 0.95
+    reject_other: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    max_missed_queries: Annotated[float, Field(ge=0, lt=1)] = 0.05
 
     @model_validator(mode="after")
     def _name_one_goal(self) -> Self:
@@ -119,6 +127,31 @@ class DecisionSettings(Section):
         if self.review_cost:
             return max(fp / (fp + fn), 1 - self.review_cost / fp)
         return fp / (fp + fn) if self.objective == "expected_cost" else None
+
+
+class EmbeddingSettings(Section):
+    model: str = "Xenova/all-MiniLM-L6-v2"
+
+
+class CrossEncoderSettings(Section):
+    model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    epochs: Annotated[float, Field(ge=0, le=100)] = 2
+    learning_rate: Fraction = 6e-5
+    max_tokens: Annotated[int, Field(ge=16, le=512)] = 128
+
+
+class CascadeSettings(Section):
+    max_auc_loss: Share = 0.004
+
+
+class ExternalSettings(Section):
+    version: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+
+
+class IntentSettings(Section):
+    other_label: str = "other"
+    train_other: bool = True
+    descriptions: dict[str, str] = {}
 
 
 class MixSettings(Section):
@@ -174,13 +207,20 @@ class Settings(BaseSettings):
     webhook_url: SecretStr | None = None
     decision_log_url: SecretStr | None = None
     api_key: SecretStr | None = None
+    dask: Annotated[str, Field(pattern=r"^(local|(tcp|tls)://.+)$")] | None = None
     sql: dict[str, SqlSource] = {}
     serving: ServingSettings = Field(default_factory=ServingSettings)
 
     name: Annotated[str, Field(pattern=MODEL_NAME)] = "default"
-    kind: Literal["pairs"] = "pairs"
+    kind: KindName | None = None
     candidates: tuple[str, ...] = ()
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    label_sampling: Annotated[str, Field(max_length=2000)] | None = None
+    embedding: EmbeddingSettings = Field(default_factory=EmbeddingSettings)
+    cross_encoder: CrossEncoderSettings = Field(default_factory=CrossEncoderSettings)
+    cascade: CascadeSettings = Field(default_factory=CascadeSettings)
+    external: ExternalSettings = Field(default_factory=ExternalSettings)
+    intents: IntentSettings = Field(default_factory=IntentSettings)
     input: InputSettings = Field(default_factory=InputSettings)
     audit: AuditSettings = Field(default_factory=AuditSettings)
     roles: RoleSettings = Field(default_factory=RoleSettings)
@@ -190,10 +230,25 @@ class Settings(BaseSettings):
     gates: GateSettings = Field(default_factory=GateSettings)
     approvals: ApprovalSettings = Field(default_factory=ApprovalSettings)
 
+    def __getstate__(self) -> dict[Any, Any]:
+        """Prefect sends a task's parameters to Dask's workers, which need no password."""
+        secret = ("registry_url", "webhook_url", "decision_log_url", "api_key")
+        public = {**self.__dict__, **dict.fromkeys(secret), "sql": {}}
+        return {**super().__getstate__(), "__dict__": public}
+
     def for_lineage(self) -> dict[str, Any]:
         """The settings that shape a model: no locations, and so no passwords."""
         sections = {"input", "audit", "roles", "calibration", "decision", "mix", "gates"}
-        shaping = {"name", "kind", "candidates", "seed", "approvals", *sections}
+        recipes = {"embedding", "cross_encoder", "cascade", "external", "intents"}
+        shaping = {
+            "name",
+            "candidates",
+            "seed",
+            "label_sampling",
+            "approvals",
+            *sections,
+            *recipes,
+        }
         return self.model_dump(mode="json", include=shaping)
 
 

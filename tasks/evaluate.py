@@ -6,9 +6,11 @@ from dataclasses import asdict, dataclass
 import polars as pl
 import sqlalchemy as sa
 
+from quorabust.data.features import FEATURES
 from quorabust.data.roles import ROLES
 from quorabust.data.tables import get_table, put_table
 from quorabust.digests import Digest, fingerprint
+from quorabust.neural.vector_cache import VectorCache, cached_vectors
 from quorabust.promotion import integrity
 from quorabust.promotion.examination import Examination, examine
 from quorabust.promotion.live import was_turned_down
@@ -21,6 +23,8 @@ from quorabust.serving.manifest import version_artifacts
 from quorabust.serving.predictor import Predictor
 from quorabust.tasks.calibrate import Contest
 from quorabust.tasks.stage import Run, report, stage
+
+_LEAST_ROWS_IN_COMMON = 100
 
 
 @dataclass(frozen=True)
@@ -99,21 +103,25 @@ def _sit(
 ) -> _Sitting:
     store, weighting = run.workspace.store, model.db.get_one(t.Weighting, weighting_id)
     live = model.live if model.live and model.live.digest != digest else None
-    intact = integrity.artifacts_intact(store, digest)
-    result = Examination(pl.DataFrame())
+    holdout, live_features = load_role(store, weighting, "final_holdout"), None
+    if live and model.is_outdated(live.training.scorer):
+        then = live.evaluation.weighting.split.role("final_holdout").artifact
+        live_features = get_table(store, then, ["row", FEATURES])
+        if len(holdout.join(live_features, on="row", how="semi")) < _LEAST_ROWS_IN_COMMON:
+            report("evaluate: the live version's own scores cover too few holdout rows to compare")
+            live = None
+    intact, result = integrity.artifacts_intact(store, digest), Examination()
     if intact.passed:
         subjects = {"version": digest, **({"live": live.digest} if live else {})}
         if control:
             subjects["control"] = model.db.get_one(t.Contender, control).manifest
         predictors = {subject: Predictor.load(store, d) for subject, d in subjects.items()}
-        holdout = load_role(store, weighting, "final_holdout")
         megabytes = sum(map(len, version_artifacts(store, digest).values())) / 1e6
-        result = examine(predictors, holdout, megabytes, run.settings.gates)
-        probe, evaluated = (
-            get_table(store, training.probe),
-            result.predictions["version"].to_numpy(),
-        )
-        reloaded = Predictor.load(store, digest)
+        with cached_vectors(VectorCache(store)):
+            result = examine(predictors, holdout, megabytes, run.settings.gates, live_features)
+        # Without the cache, so that this also checks the cached vectors against fresh ones.
+        evaluated = result.predictions.filter(subject="version")["prob"].to_numpy()
+        reloaded, probe = Predictor.load(store, digest), get_table(store, training.probe)
         result.verdicts.insert(0, integrity.reproducible(reloaded, probe, holdout, evaluated))
     # Only today's holdout counts: an earlier one may have retired into train since.
     splits = {"train": [training.split], "final_holdout": [weighting.split]}

@@ -6,6 +6,7 @@ import polars as pl
 
 from quorabust.data.freeze import Freezer, Frozen
 from quorabust.data.judgements import Policies, mark
+from quorabust.data.rescoring import check_declared_version, rescored, stamped
 from quorabust.data.roles import MIN_COMPONENTS
 from quorabust.data.tables import content_hash, get_table, put_table
 from quorabust.digests import Digest, fingerprint
@@ -44,7 +45,7 @@ def freeze(
         if source is None:
             model.version()
         elif model.policy_change is None:
-            model.set_policy(policy or "default")
+            model.set_policy(policy or "default", positive_at=run.kind.default_positive_at)
     # Runs take turns, but a database restart drops that lock. So a freeze that finds itself
     # overtaken starts over, from the other's roles.
     while (split := _attempt(run, source, labels, policy)) is None:
@@ -67,6 +68,7 @@ def _attempt(
             head
             and head.audit.ingest.snapshot_digest == audit.ingest.snapshot_digest
             and head.label_policy == policies.current.digest
+            and head.external_version == run.kind.external_version
             and (given is None or given.hash == head.given_hash)
         ):
             report("freeze: the same roles as before")
@@ -83,10 +85,18 @@ def _attempt(
     )
     earlier = get_table(store, head.all_given) if head and head.all_given else None
     all_given = given.rows if given else earlier
-    frozen = freezer.freeze(get_table(store, audit.usable), all_given, flag if source else None)
+    rows, today = get_table(store, audit.usable), run.kind.external_version
+    if source and head and head.external_version and today:
+        before = get_table(store, head.audit.usable)
+        check_declared_version(before, rows, head.external_version, today)
+    if all_given is not None:
+        count, all_given = len(all_given), rescored(all_given, rows, today)
+        if waiting := count - len(all_given):
+            report(f"freeze: {waiting:,} labels given to refits lack today's scores or features")
+    frozen = freezer.freeze(rows, all_given, flag if source else None)
     if given:
         _require_enough_apart_from_training(given, frozen)
-    split_id = _record(run, head, audit.ingest_key, given, freezer, frozen)
+    split_id = _record(run, head, audit, given, freezer, frozen)
     return None if split_id is None else SplitRef(split_id, declined)
 
 
@@ -116,9 +126,12 @@ def _admit(
                 f"not taken as judged again under {today}."
             )
     name = fingerprint(audit.ingest.snapshot_digest, content_hash(rows.select("policy")))
+    rows = stamped(rows, run.kind.external_version)
     rows = rows.with_columns(batch=pl.lit(splits[-1].number + 1, pl.Int32))
     earlier = [get_table(store, splits[-1].all_given)] if splits[-1].all_given else []
-    return _Labels(audit_key, name, pl.concat([*earlier, rows]), len(rows)), ""
+    return _Labels(
+        audit_key, name, pl.concat([*earlier, rows], how="diagonal_relaxed"), len(rows)
+    ), ""
 
 
 def _require_enough_apart_from_training(given: _Labels, frozen: Frozen) -> None:
@@ -136,7 +149,7 @@ def _require_enough_apart_from_training(given: _Labels, frozen: Frozen) -> None:
 def _record(
     run: Run,
     head: t.Split | None,
-    audit_key: Digest,
+    audit: t.Audit,
     given: _Labels | None,
     freezer: Freezer,
     frozen: Frozen,
@@ -157,7 +170,9 @@ def _record(
             model=model.name,
             number=freezer.number,
             kind=run.kind.name,
-            audit_key=audit_key,
+            features=audit.report["features"],
+            external_version=run.kind.external_version,
+            audit_key=audit.ingest_key,
             label_policy=freezer.policies.current.digest,
             given_audit_key=given.audit_key if given else None,
             given_hash=given.hash if given else None,

@@ -51,4 +51,4 @@ def _key(run: Run, sources: Sequence[Source]) -> Digest:
         with source.path.open("rb") as file:
             contents.append((source.name, hashlib.file_digest(file, "sha256").hexdigest()))
     options = run.settings.input.model_dump()
-    return fingerprint(quorabust.__version__, run.kind.name, options, contents)
+    return fingerprint(quorabust.__version__, run.kind.name, run.kind.features, options, contents)

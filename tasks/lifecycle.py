@@ -13,6 +13,7 @@ import quorabust
 from quorabust.errors import InputError, QuorabustError, Refused
 from quorabust.presentation import outcome_text
 from quorabust.registry import schema as t
+from quorabust.registry.frozen import kind_of, kind_to_train
 from quorabust.registry.records import add, add_once, signature
 from quorabust.settings import Settings
 from quorabust.tasks.stage import Outcome, Run, publish, report, stage
@@ -21,7 +22,7 @@ from quorabust.workspace import Workspace
 
 _PACKAGES = (
     *("numpy", "polars", "prefect", "rapidfuzz", "scipy", "sqlalchemy"),
-    *("xgboost", "xgboost-cpu"),
+    *("xgboost", "xgboost-cpu", "onnxruntime", "tokenizers", "torch", "transformers"),
 )
 _WORTH_TELLING = ("awaiting_approval", "refused", "needs_labels")
 
@@ -57,6 +58,9 @@ def start(flow: str, settings: Settings, by: str | None, prefect_run_id: str | N
         with suppress(PackageNotFoundError):
             packages[name] = version(name)
     with workspace.writing() as model:
+        head = model.latest(t.Split)
+        kind = kind_of(head) if head and flow != "retrain" else kind_to_train(settings, head)
+        kind.outcomes.check_goal(settings.decision)
         run = t.Run(
             model=settings.name,
             flow=flow,
@@ -67,7 +71,7 @@ def start(flow: str, settings: Settings, by: str | None, prefect_run_id: str | N
         )
         add(model.db, run)
         claim_store(model.db, workspace.store)
-        return Run(run.id, settings)
+        return Run(run.id, settings, kind)
 
 
 def _refuse_a_doomed_home(settings: Settings) -> None:

@@ -7,7 +7,6 @@ from typing import Literal
 import polars as pl
 import sqlalchemy as sa
 
-from quorabust.data.keys import with_keys
 from quorabust.data.sources import open_sources
 from quorabust.data.tables import get_table, put_table
 from quorabust.digests import Digest
@@ -50,7 +49,7 @@ def check_arrivals(run: Run, split: SplitRef) -> None:
             ledger = get_table(store, frozen.ledger_rows)
             arrived = ledger.filter(pl.col("arrived") > last.split.number)
             rows = rows.join(arrived, on="row", how="semi", maintain_order="left")
-    _, message, _ = _settle(run, draw([rows]), split.id, first)
+    _, message, _ = _settle(run, draw([rows], run.kind), split.id, first)
     report(f"mix: {message}")
 
 
@@ -59,9 +58,9 @@ def compare_traffic(run: Run, names: Sequence[str]) -> Checked:
     with run.workspace.reading() as model:
         model.version()
     with open_sources(names, run.settings) as sources:
-        sample = draw(traffic_rows(sources, run.kind, run.settings.input))
+        sample = draw(traffic_rows(sources, run.kind, run.settings.input), run.kind)
     verdict, message, shift = _settle(run, sample, None, first=False)
-    return Checked(verdict, message, shift, with_keys(sample, run.kind.inputs))
+    return Checked(verdict, message, shift, run.kind.keyed(sample))
 
 
 def _settle(

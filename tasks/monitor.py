@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import polars as pl
+
 from quorabust.data.judgements import Policies, mark, with_outcome
 from quorabust.mix.monitoring import check_calibration, estimate
 from quorabust.registry import schema as t
@@ -48,17 +50,19 @@ def monitor(run: Run, names: Sequence[str]) -> Monitored:
         "outcome": "insufficient" if checked.verdict == "insufficient" else "unchanged",
     }
     holds = True
-    if checked.verdict != "insufficient":
+    if checked.verdict != "insufficient" and "scorer" not in stale:
         predictor = Predictor.load(store, version.digest)
         expected = estimate(predictor, traffic)
         findings["estimate"] = expected.model_dump()
         lines.append(f"Version {version.number}: {expected}")
-        labelled = with_outcome(mark(traffic.drop_nulls("label"), policies, None), policies)
-        labelled = labelled.filter("current", ~load_ledger(store, split).touch_training(labelled))
-        if len(labelled) >= settings.mix.min_rows:
-            verdict = check_calibration(predictor, labelled, settings.gates)
-            findings["calibration"] = {**asdict(verdict), "rows": len(labelled)}
-            lines.append(f"On {len(labelled):,} labelled rows, {verdict.sentence}")
+        traffic = traffic.with_columns(pl.col("graded") & pl.col("label").is_not_null())
+        traffic = with_outcome(mark(traffic, policies, None), policies)
+        labelled = (traffic["label"].is_not_null() & traffic["current"]).to_numpy()
+        labelled = labelled & ~load_ledger(store, split).touch_training(traffic)
+        if (count := int(labelled.sum())) >= settings.mix.min_rows:
+            verdict = check_calibration(predictor, traffic, labelled, settings.gates)
+            findings["calibration"] = {**asdict(verdict), "rows": count}
+            lines.append(f"On {count:,} labelled rows, {verdict.sentence}")
             holds = verdict.passed
         if "query_mix" in stale:
             return Monitored(version.number, _text(lines), findings, None)

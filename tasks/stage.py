@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 from quorabust.digests import Digest
 from quorabust.errors import Unavailable
-from quorabust.kinds import get_kind
+from quorabust.kinds.kind import Kind
 from quorabust.settings import Settings
 from quorabust.workspace import Workspace
 
@@ -28,10 +28,10 @@ RETRY_SECONDS = [1.0, 4.0, 10.0]
 class Run:
     """A run's row in the registry, and its settings. Tasks get this and references, never rows."""
 
-    def __init__(self, id: int, settings: Settings) -> None:
+    def __init__(self, id: int, settings: Settings, kind: Kind) -> None:
         self.id = id
         self.settings = settings
-        self.kind = get_kind(settings.kind)
+        self.kind = kind
 
     @property
     def workspace(self) -> Workspace:

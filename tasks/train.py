@@ -1,92 +1,137 @@
-"""Scorers are fitted, and the field that will compete is drawn up."""
+"""Scorers are fitted, each as a task of its own, and recorded."""
 
 import time
 from dataclasses import dataclass
 
 import polars as pl
-import sqlalchemy as sa
 
 import quorabust
 from quorabust.data.tables import get_table, put_table
 from quorabust.digests import Digest, fingerprint
-from quorabust.kinds.artifacts import save_scorer
+from quorabust.kinds.artifacts import ScorerManifest, load_scorer, save_scorer
+from quorabust.kinds.kind import Kind
+from quorabust.kinds.scorer import Lesson
+from quorabust.neural.vector_cache import VectorCache, cached_vectors
 from quorabust.promotion.integrity import PROBE_ROWS
 from quorabust.registry import schema as t
+from quorabust.registry.frozen import kind_of
 from quorabust.registry.records import add_once
+from quorabust.settings import Settings
+from quorabust.store import open_store
+from quorabust.tasks.encode import EncoderFiles, encode_roles, load_encoder
 from quorabust.tasks.stage import Run, report, stage
+from quorabust.tasks.workers import workers
 
 
 @dataclass(frozen=True)
-class Field:
-    """Trainings that may win, the control that is shown beside them, and a refit's origin."""
+class Order:
+    """All that a worker needs. `train` also has the calibration role, if that is cross-fitted."""
 
-    competing: tuple[Digest, ...]
-    control: Digest | None
-    refit_of: int | None = None
-    incumbent_competes: bool = False
+    key: Digest
+    candidate: str
+    kind: Kind
+    settings: Settings
+    store: str
+    train: list[Digest]
+    tuning: Digest
+    parts: dict[str, Digest]
+    encoder: EncoderFiles
 
 
-def to_train(run: Run) -> list[str]:
-    """The control is always trained, to be shown; it competes only if it is named."""
-    named = run.settings.candidates or run.kind.default_candidates
-    for candidate in named:
-        run.kind.check_candidate(candidate)
-    return list(dict.fromkeys([run.kind.control, *named]))
+@dataclass(frozen=True)
+class Trained:
+    manifest: ScorerManifest
+    probe: Digest
+    seconds: float
 
 
 @stage
-def train(run: Run, weighting_id: int, candidate: str) -> Digest:
-    workspace, store, seed = run.workspace, run.workspace.store, run.settings.seed
-    with workspace.reading() as model:
+def train_all(run: Run, weighting_id: int, waves: list[list[str]]) -> dict[str, Digest]:
+    """The key of each candidate's training. What was trained before is not trained again."""
+    with run.workspace.reading() as model:
         split = model.db.get_one(t.Weighting, weighting_id).split
-        roles = [split.role("train"), split.role("tuning")]
-        hashes = [role.hash for role in roles]
-        key = fingerprint(quorabust.__version__, model.name, candidate, seed, hashes)
-        if model.db.get(t.Training, key):
-            report(f"train: {candidate} is as before")
-            return key
-    started = time.perf_counter()
-    fitting, tuning = (get_table(store, role.artifact) for role in roles)
-    scorer = run.kind.scorer_class(candidate).fit(fitting, tuning, seed)
-    digest, *files = save_scorer(store, scorer, run.kind.name, candidate)
-    rows = tuning.head(PROBE_ROWS).select(*run.kind.inputs, "segment")
-    probe = put_table(store, rows.with_columns(score=pl.Series(scorer.score(rows))))
-    seconds = time.perf_counter() - started
-    with workspace.writing(digest, probe, *files) as model:
-        add_once(model.db, t.Scorer(digest=digest, kind=run.kind.name, candidate=candidate))
+        roles = [role.artifact for role in split.roles]
+    keys, scorers = dict[str, Digest](), dict[str, Digest]()
+    with workers(run.settings) as pool:
+        for wave in waves:
+            orders = []
+            for name in wave:
+                order = _order(run, split, name, scorers)
+                keys[name] = order.key
+                with run.workspace.reading() as model:
+                    if earlier := model.db.get(t.Training, order.key):
+                        report(f"train: {name} is as before")
+                        scorers[name] = earlier.scorer_digest
+                    else:
+                        orders.append(order)
+            for files in {order.encoder for order in orders if order.encoder}:
+                encode_roles(pool, run.workspace.store, files, roles, list(run.kind.texts))
+            for order, trained in zip(orders, pool.map(train, orders, len(orders)), strict=True):
+                scorers[order.candidate] = _record(run, split, order, trained)
+    return keys
+
+
+def _order(run: Run, split: t.Split, name: str, scorers: dict[str, Digest]) -> Order:
+    kind, settings, store = kind_of(split), run.settings, run.workspace.store
+    candidate, encoder = kind.candidate(name), dict[str, Digest]()
+    if candidate.uses_encoder:
+        from quorabust.neural.encoder import store_encoder
+
+        encoder = store_encoder(store, settings.embedding.model)
+    train, tuning = [split.role("train")], split.role("tuning")
+    if (calibration := split.role("calibration")).rows < kind.cross_fit_below:
+        train.append(calibration)
+    parts = {part: scorers[part] for part in candidate.builds_on}
+    key = fingerprint(
+        *(quorabust.__version__, split.model, name, settings.seed),
+        [role.hash for role in (*train, tuning)],
+        *(candidate.depends_on(settings), parts, encoder),
+        kind.external_version if candidate.reads_features else None,
+    )
+    return Order(
+        *(key, name, kind, settings, store.location),
+        train=[role.artifact for role in train],
+        tuning=tuning.artifact,
+        parts=parts,
+        encoder=tuple(sorted(encoder.items())),
+    )
+
+
+@stage
+def train(job: Order) -> Trained:
+    started, store, kind = time.perf_counter(), open_store(job.store), job.kind
+    rows, *more = (get_table(store, role) for role in job.train)
+    lesson = Lesson(
+        train=pl.concat([rows, *(m.with_columns(pl.col("group") + len(rows)) for m in more)]),
+        tuning=get_table(store, job.tuning),
+        settings=job.settings,
+        parts={name: load_scorer(store, digest) for name, digest in job.parts.items()},
+        encoder=load_encoder(job.store, job.encoder) if job.encoder else None,
+        cross_fit=bool(more),
+    )
+    with cached_vectors(VectorCache(store)):
+        scorer = kind.scorer_class(job.candidate).fit(lesson)
+    probe = lesson.tuning.head(PROBE_ROWS).select(*kind.inputs, "segment")
+    probe = probe.with_columns(score=pl.Series(scorer.score(probe)))
+    manifest = save_scorer(store, scorer, kind, job.candidate)
+    return Trained(manifest, put_table(store, probe), time.perf_counter() - started)
+
+
+def _record(run: Run, split: t.Split, order: Order, trained: Trained) -> Digest:
+    manifest = trained.manifest
+    digest = run.workspace.store.put_record(manifest)
+    with run.workspace.writing(digest, trained.probe, *manifest.files.values()) as model:
+        facts = manifest.model_dump(include={"kind", "candidate", "external_version", "pretrained"})
+        add_once(model.db, t.Scorer(digest=digest, **facts))
         training = t.Training(
-            key=key,
+            key=order.key,
             scorer_digest=digest,
             split_id=split.id,
-            seed=seed,
-            probe=probe,
-            seconds=seconds,
+            seed=run.settings.seed,
+            probe=trained.probe,
+            seconds=trained.seconds,
             run_id=run.id,
         )
-        add_once(model.db, training)
-    report(f"train: {candidate} in {seconds:.1f} s, scorer {digest[:12]}")
-    return key
-
-
-def trained_field(run: Run, trainings: list[Digest]) -> Field:
-    """`trainings` are in the order of `to_train`."""
-    named = run.settings.candidates
-    by_name = dict(zip(to_train(run), trainings, strict=True))
-    competing = tuple(by_name[name] for name in named or by_name)
-    return Field(competing, by_name[run.kind.control], incumbent_competes=not named)
-
-
-@stage
-def refit_field(run: Run, number: int | None) -> Field:
-    """One version's scorer, beside the model's newest control."""
-    with run.workspace.reading() as model:
-        version = model.version(number)
-        control = model.db.scalar(
-            sa.select(t.Training.key)
-            .join(t.Scorer)
-            .join(t.Split)
-            .where(t.Split.model == model.name, t.Scorer.candidate == run.kind.control)
-            .order_by(t.Training.run_id.desc())
-            .limit(1)
-        )
-        return Field((version.training_key,), control, refit_of=version.number)
+        digest = add_once(model.db, training).scorer_digest
+    report(f"train: {order.candidate} in {trained.seconds:.1f} s, scorer {digest[:12]}")
+    return digest

@@ -78,7 +78,7 @@ def _labels_needed(
     run: Run, model: ModelState, weighting: t.Weighting, support: dict[str, Support], declined: str
 ) -> Outcome | None:
     store, split, policy = run.workspace.store, weighting.split, weighting.split.policy
-    too_few, old = shortfall(support), split.leftovers["held_out_under_old_policy"]
+    too_few, old = shortfall(support, run.kind), split.leftovers["held_out_under_old_policy"]
     uncovered = weighting.uncovered_share > run.settings.mix.max_uncovered_share
     if not (too_few or uncovered):
         return None

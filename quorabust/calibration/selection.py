@@ -25,14 +25,16 @@ class Selection:
     runs_against_labels: bool
 
 
-def calibrate(sample: Sample, method: str = "auto", bounded: bool | None = None) -> Selection:
+def calibrate(
+    sample: Sample, method: str = "auto", bounded: bool | None = None, may_leave: bool = True
+) -> Selection:
     """Fit a map. Scores that run against the labels are reported, and never turned around."""
     in_unit_range = are_probabilities(sample.scores) if bounded is None else bounded
     losses: dict[str, float] = {}
     if method == "auto":
         part = sample.at_most(_ROWS_TO_CHOOSE_ON)
         # Unbounded scores make no claim to be probabilities, so there is none to leave standing.
-        names = SIMPLEST_FIRST if in_unit_range else SIMPLEST_FIRST[1:]
+        names = SIMPLEST_FIRST if in_unit_range and may_leave else SIMPLEST_FIRST[1:]
         trials = {name: out_of_fold(part, name, in_unit_range) for name in names}
         losses = {name: log_loss(part.rescored(trial)) for name, trial in trials.items()}
         # A needless parameter costs less as rows grow, while a missed one costs the same.

@@ -25,8 +25,7 @@ def export(
     from quorabust.data.export import role_table
     from quorabust.data.roles import ROLES
     from quorabust.data.tables import get_table, write_csv
-    from quorabust.kinds import get_kind
-    from quorabust.registry.frozen import load_role
+    from quorabust.registry.frozen import kind_of, load_role
     from quorabust.serving.bundle import Description, write_bundle
 
     workspace, tables = Workspace(load_settings()), {}
@@ -34,12 +33,14 @@ def export(
         found, store = model.version(version), workspace.store
         lineage = views.details(model, found)
         if roles:
-            split, kind = found.weighting.split, get_kind(found.weighting.split.kind)
+            split, kind = found.weighting.split, kind_of(found.weighting.split)
             for name in ROLES:
                 # A refit's scorer was trained before the refit's own freeze.
                 trained = get_table(store, found.training.split.role(name).artifact)
                 rows = trained if name == "train" else load_role(store, found.weighting, name)
-                tables[roles / f"{name}.csv"] = role_table(rows, kind)
+                tables[roles / f"{name}.csv"] = role_table(
+                    rows, kind_of(found.training.split) if name == "train" else kind
+                )
             unused = get_table(store, split.unused)
             others = {
                 "set_aside": get_table(store, split.audit.set_aside),

@@ -76,7 +76,7 @@ def list_versions() -> Reply:
     with _model() as model:
         versions = views.listing(model)
     facts = ("version", "state", "stale", "candidate", "triggers")
-    metrics = ("roc_auc", "log_loss", "ece", "f1")
+    metrics = list(dict.fromkeys(name for v in versions for name in v["holdout"]))
     rows = (
         [*(v[fact] for fact in facts), *map(v["holdout"].get, metrics), _clock(v["at"])]
         for v in versions
@@ -88,7 +88,7 @@ def show(version: VersionNumber) -> Reply:
     """A version's metrics, verdicts and lineage."""
     with _model() as model:
         view = views.details(model, model.version(version))
-    roles = view["data"]["roles"]
+    roles, options = view["data"]["roles"], view["decision_policy"]["options"]
     facts = ("hash", "rows", "fraction", "positives", "negatives", "components")
     bins = [
         [
@@ -106,6 +106,7 @@ def show(version: VersionNumber) -> Reply:
             table(["role", *facts], ([name, *map(r.get, facts)] for name, r in roles.items())),
             comparison(view),
             view["decision_note"],
+            table(list(options[0]), ([*row.values()] for row in options)) if options else None,
             table(["probability", "rows", "mean", "positive rate"], bins) if bins else None,
             gates_table(view["gates"]),
             next_step(view["next"] if view["state"] not in ("refused", "rejected") else None),
@@ -119,6 +120,12 @@ def lineage_rows(view: View) -> list[list[object]]:
     refit = f", a refit of version {view['refit_of']}" if view["refit_of"] else ""
     old = view["scorer"]["trained_on"]["leftovers"]["trains_under_old_policy"]
     caveats = [f"{k.replace('_', ' ')} {n:,}" for k, n in view["data"]["leftovers"].items() if n]
+    made_of: list[list[object]] = [
+        ["pretrained", f"{m['name']} ({m['revision'] or 'a folder'}). {m['exposure']}"]
+        for m in view["scorer"]["pretrained"]
+    ]
+    if external := view["scorer"]["external_version"]:
+        made_of.append(["external version", external])
     return [
         ["version", f"{view['version']} of {view['model']} ({view['state']}{stale})"],
         ["hash", view["hash"]],
@@ -131,10 +138,12 @@ def lineage_rows(view: View) -> list[list[object]]:
             f"{view['scorer']['hash'][:12]} ({view['candidate']}, seed {view['scorer']['seed']})"
             + (f", trained partly on {old:,} labels of an older policy" if old else ""),
         ],
+        *made_of,
         [
             "calibration",
             f"{calibration['method']}, on {calibration['rows']:,} rows "
             f"({calibration['effective_rows']:,.0f} effective)"
+            + (", cross-fitted" if calibration["cross_fitted"] else "")
             + (
                 f", corrected in {calibration['segments']} segments"
                 if calibration["segments"]

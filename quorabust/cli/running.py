@@ -1,6 +1,5 @@
 """Commands that start a Prefect flow."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from importlib import import_module
@@ -8,7 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from quorabust.cli.app import By, ColumnFlags, Reply, Sources, VersionNumber, column_mapping
+from quorabust.cli.app import By, ColumnFlags, Reply, VersionNumber, column_mapping
+from quorabust.cli.inputs import (
+    ExternalFlag,
+    KindFlag,
+    OptionalSources,
+    PinFlags,
+    look_up_kind,
+    pinned,
+)
 from quorabust.cli.prefect_server import prefect_api
 from quorabust.cli.startup import importing
 from quorabust.errors import InputError
@@ -26,10 +33,11 @@ PolicyFlag = Annotated[
 
 
 def run(
-    sources: Sources,
-    kind: Annotated[str | None, Option(help="The kind of model: pairs.")] = None,
+    sources: OptionalSources = None,
+    kind: KindFlag = None,
     candidate: Annotated[
-        list[str] | None, Option(help="Let only these compete: control, lexical.")
+        list[str] | None,
+        Option(help="Let only these compete, such as lexical, embedding or cross-encoder."),
     ] = None,
     label_policy: PolicyFlag = None,
     seed: Annotated[int | None, Option(help="For new rows' roles, and for training.")] = None,
@@ -37,20 +45,28 @@ def run(
     objective: ObjectiveFlag = None,
     column: ColumnFlags = None,
     by: By = None,
+    pin: PinFlags = None,
+    external_version: ExternalFlag = None,
 ) -> Reply:
     """Ingest, audit, freeze, train, calibrate and evaluate; leave a version awaiting approval."""
-    if kind:
-        os.environ["QUORABUST_KIND"] = kind
-    columns = column_mapping(column)
-    settings = load_settings(candidates=candidate, seed=seed, input={"columns": columns})
-    with flows("retrain", settings, sources):
+    columns, (names, pins) = column_mapping(column), pinned(sources, pin)
+    settings = load_settings(
+        kind=kind,
+        candidates=candidate,
+        seed=seed,
+        input={"columns": columns, "pins": pins},
+        external={"version": external_version},
+    )
+    with flows("retrain", settings, names):
         from quorabust.flows.retrain import retrain
 
-        return _reply(
-            retrain(
-                sources, None, candidate, label_policy, seed, strict or None, columns, by, objective
-            )
+        outcome = retrain(
+            *(names, None, candidate, label_policy, seed, strict or None, columns, by, objective),
+            kind=kind,
+            pins=settings.input.pins,
+            external_version=external_version,
         )
+        return _reply(outcome)
 
 
 def recalibrate(
@@ -110,22 +126,21 @@ def flows(
 ) -> Iterator[None]:
     def prepare() -> None:
         with importing():
-            _look_at(sources, settings, labelled)
+            _look_at(sources, settings, labelled, module == "retrain")
             import_module(f"quorabust.flows.{module}")
 
     with prefect_api(meanwhile=prepare):
         yield
 
 
-def _look_at(names: Sequence[str], settings: Settings, labelled: bool) -> None:
+def _look_at(names: Sequence[str], settings: Settings, labelled: bool, retraining: bool) -> None:
     """A mistyped name or a wrong header shouldn't have to wait for Prefect to start."""
     from quorabust.data.reader import read_batches
     from quorabust.data.sources import check_names, is_plain_file, open_sources
-    from quorabust.kinds import get_kind
 
-    kind = get_kind(settings.kind)
+    kind = look_up_kind(settings, retraining)
     for candidate in settings.candidates:
-        kind.check_candidate(candidate)
+        kind.candidate(candidate)
     check_names(names)
     columns = kind.labelled_columns if labelled else kind.traffic_columns
     for name in filter(is_plain_file, names):

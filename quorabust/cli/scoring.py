@@ -1,12 +1,20 @@
 """Commands that score rows or read a user's file, with no flow."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from quorabust.cli.app import ColumnFlags, Reply, Sources, column_mapping
+from quorabust.cli.inputs import (
+    ExternalFlag,
+    KindFlag,
+    OptionalSources,
+    PinFlags,
+    look_up_kind,
+    pinned,
+)
 from quorabust.cli.startup import importing
 from quorabust.errors import InputError
 from quorabust.presentation import paragraphs, table
@@ -14,6 +22,8 @@ from quorabust.settings import load_settings
 
 if TYPE_CHECKING:
     from quorabust.serving.flips import Flips
+
+_LISTED = 6
 
 
 def predict(
@@ -24,7 +34,7 @@ def predict(
     bundle: Annotated[Path | None, Option(help="Score with a bundle, and no registry.")] = None,
     column: ColumnFlags = None,
 ) -> Reply:
-    """Score rows: their own columns, then raw_prob, prob, is_duplicate and error."""
+    """Score rows: their own columns, then the probability, the decision and any error."""
     with importing():
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TimeElapsedColumn
@@ -59,17 +69,25 @@ def flips_on(
 
     settings = load_settings(input={"columns": columns})
     a, b = from_registry(settings, first), from_registry(settings, second)
+    if len({a.kind.external_version, b.kind.external_version} - {None}) > 1:
+        raise InputError(
+            "These versions read scores of different external versions; no file has both."
+        )
+    kind = replace(a.kind, features=tuple({*(a.kind.features or ()), *(b.kind.features or ())}))
     with open_sources(traffic, settings) as sources:
-        return count_flips(a, b, traffic_rows(sources, a.kind, settings.input))
+        return count_flips(a, b, traffic_rows(sources, kind, settings.input))
 
 
 def audit(
-    sources: Sources,
+    sources: OptionalSources = None,
+    kind: KindFlag = None,
     strict: Annotated[bool, Option("--strict", help="Fail at any unusable row.")] = False,
     set_aside: Annotated[
         Path | None, Option(metavar="FILE", help="Write the rows that would not be used, as CSV.")
     ] = None,
     column: ColumnFlags = None,
+    pin: PinFlags = None,
+    external_version: ExternalFlag = None,
 ) -> Reply:
     """Check labelled rows as `run` would, recording nothing. Exit 1 if `run` would stop."""
     with importing():
@@ -77,21 +95,28 @@ def audit(
         from quorabust.data.snapshot import take_snapshot
         from quorabust.data.sources import open_sources
         from quorabust.data.tables import write_csv
-        from quorabust.kinds import get_kind
+        from quorabust.registry.frozen import kind_to_train
 
+    names, pins = pinned(sources, pin)
     settings = load_settings(
-        audit={"strict": strict or None}, input={"columns": column_mapping(column)}
+        kind=kind,
+        audit={"strict": strict or None},
+        input={"columns": column_mapping(column), "pins": pins},
+        external={"version": external_version},
     )
-    kind = get_kind(settings.kind)
-    with open_sources(sources, settings) as opened:
+    reads = kind_to_train(settings, None) if kind else look_up_kind(settings, retraining=True)
+    with open_sources(names, settings) as opened:
         if set_aside and any(source.is_at(str(set_aside)) for source in opened):
             raise InputError(f"{set_aside} is also the input; name another file.")
-        result = audit_snapshot(take_snapshot(opened, kind, settings.input), kind)
+        result = audit_snapshot(take_snapshot(opened, reads, settings.input), reads)
     if set_aside:
         write_csv(result.set_aside, set_aside)
     report = result.report
     facts = report.model_dump(exclude={"findings"})
     facts["label_counts"] = [f"{label}: {n:,}" for label, n in report.label_counts.items()]
+    for name in ("label_counts", "features"):
+        if len(facts[name]) > _LISTED:
+            facts[name] = [*facts[name][:_LISTED], f"and {len(facts[name]) - _LISTED:,} more"]
     stop = report.why_stop(settings.audit)
     text = paragraphs(
         table([], ([name.replace("_", " "), value] for name, value in facts.items())),

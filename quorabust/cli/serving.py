@@ -10,9 +10,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 from quorabust.cli.app import Reply
+from quorabust.cli.inputs import look_up_kind
 from quorabust.cli.reading import lineage_rows
 from quorabust.cli.startup import importing
-from quorabust.errors import InputError
+from quorabust.errors import InputError, QuorabustError
 from quorabust.presentation import paragraphs, table
 from quorabust.registry import views
 from quorabust.registry.versions import find_version
@@ -29,6 +30,7 @@ def serve(
     with importing():
         import uvicorn
 
+        from quorabust.kinds import get_kind
         from quorabust.serving.api import create_app
         from quorabust.serving.bundle import Bundle
         from quorabust.serving.decision_log import DecisionLog
@@ -41,9 +43,13 @@ def serve(
     if not (key or is_loopback(host)):
         raise InputError(f"Serving on {host} reaches other machines; set QUORABUST_API_KEY first.")
     watcher = Watcher(None, from_bundle(bundle)) if bundle else Watcher(Workspace(settings))
+    kind = get_kind(settings.kind or "pairs")
+    with suppress(QuorabustError):  # it starts without its registry too, and waits for it
+        held = watcher.current.predictor
+        kind = held.kind if held else look_up_kind(settings, retraining=False)
     model = Bundle(bundle).description.model if bundle else settings.name
     log = DecisionLog(settings, model) if settings.serving.decision_log else None
-    app = create_app(watcher, log, key)
+    app = create_app(watcher, log, key, kind)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     with socket.create_server((host, port), family=family, backlog=2048) as listener:
         # Uvicorn sets this only on sockets that it opens; without it, small replies wait 40 ms.
@@ -68,7 +74,8 @@ def explain(request_id: Annotated[str, Argument(help="From a response of `serve`
             if version := find_version(model, decision["version_hash"]):
                 lineage = views.details(model, version)
     cut, probs = decision["decision_threshold"], decision["probs"]
-    decision |= {"at": decision["at"].isoformat(), "is_duplicate": [p >= cut for p in probs]}
+    ((name, said),) = decision.pop("decided").items()
+    decision |= {"at": decision["at"].isoformat(), name: said}
     facts = [
         ["request", f"{request_id}, at {decision['at']}"],
         [
@@ -77,13 +84,11 @@ def explain(request_id: Annotated[str, Argument(help="From a response of `serve`
         ],
         ["threshold", f"{cut:.4f}, from the {decision['decision_threshold_source']}"],
     ]
-    pairs = ([k, p, "duplicate" if p >= cut else "not duplicate"] for k, p in enumerate(probs[:20]))
+    rows = ([k, p, said[k]] for k, p in enumerate(probs[:20]))
     traced = f"No registry here has version {decision['version_hash']}; see its bundle.json."
     if lineage:
         roles = [[f"{name} role", role["hash"]] for name, role in lineage["data"]["roles"].items()]
         traced = table([], [*lineage_rows(lineage), *roles])
-    more = f"{len(probs) - 20:,} more pairs are in --json." if len(probs) > 20 else None
-    text = paragraphs(
-        table([], facts), table(["pair", "probability", "decision"], pairs), more, traced
-    )
+    more = f"{len(probs) - 20:,} more rows are in --json." if len(probs) > 20 else None
+    text = paragraphs(table([], facts), table(["row", "probability", name], rows), more, traced)
     return Reply({**decision, "lineage": lineage}, text)

@@ -15,11 +15,13 @@ def assign_roles(
     shares: Floats,
     largest_held_out: float,
     rng: np.random.Generator,
+    strata: Ints | None = None,
 ) -> tuple[Ints, Ints]:
     """The role of each question and of each row; NO_ROLE for a row that would join two.
 
     `known` is each question's role so far. `new_labels` has a row for each class, counting the
     new rows that could be held out: those are what `shares` of each role are balanced over.
+    With `strata`, a number for each row, every stratum is spread over the roles in proportion too.
     """
     roles, torn = _node_roles(graph, known)
     sound = ~(torn[graph.left] | torn[graph.right])
@@ -40,7 +42,12 @@ def assign_roles(
         fixed = (np.bincount(of_row) > largest_held_out) | (counts.sum(axis=1) == 0)
         placed[TRAIN] += counts[fixed].sum(axis=0)
         dealt = np.full(len(present), TRAIN)
-        dealt[~fixed] = _deal(counts[~fixed], placed * (shares > 0)[:, None], shares, rng)
+        lots = rng.random(np.count_nonzero(~fixed))
+        if strata is not None:
+            stratum = np.empty(len(present), dtype=np.int64)
+            stratum[of_row] = strata[free]
+            lots = _evenly_spaced(lots, stratum[~fixed], rng)
+        dealt[~fixed] = _deal(counts[~fixed], placed * (shares > 0)[:, None], shares, lots, rng)
         roles[graph.left[free]] = roles[graph.right[free]] = dealt[of_row]
     return np.where(known == NO_ROLE, roles[graph.node], known), row_roles()
 
@@ -75,16 +82,27 @@ def _spread(roles: Ints, left: Ints, right: Ints) -> None:
         roles[reached] = roles[nearest[reached]]
 
 
-def _deal(counts: Floats, placed: Floats, shares: Floats, rng: np.random.Generator) -> Ints:
+def _evenly_spaced(lots: Floats, stratum: Ints, rng: np.random.Generator) -> Floats:
+    """Lots in the same order, which cover 0 to 1 evenly within each stratum."""
+    order, sizes = np.lexsort((lots, stratum)), np.bincount(stratum)
+    rank = np.empty(len(lots))
+    rank[order] = np.arange(len(lots)) - (sizes.cumsum() - sizes)[stratum[order]]
+    spaced: Floats = (rank + rng.random(len(sizes))[stratum]) / sizes[stratum]
+    return spaced
+
+
+def _deal(
+    counts: Floats, placed: Floats, shares: Floats, lots: Floats, rng: np.random.Generator
+) -> Ints:
     """Deal components, the largest first, toward the roles furthest short of their share.
 
-    Components with the same class counts are dealt together, in random order. Every role thus
+    Components with the same class counts are dealt together, in order of lot. Every role thus
     gets its share of each shape, and the single rows that come last settle the remainder.
     """
     roles = np.empty(len(counts), dtype=np.int64)
     if not len(counts):
         return roles
-    order = np.lexsort((rng.random(len(counts)), counts[:, 1], -counts.sum(axis=1)))
+    order = np.lexsort((lots, counts[:, 1], -counts.sum(axis=1)))
     new_shape = run_starts(counts[order, 0]) | run_starts(counts[order, 1])
     for members in np.split(order, np.flatnonzero(new_shape)[1:]):
         shape, many = counts[members[0]], len(members)

@@ -1,19 +1,20 @@
 """Audit: find what is wrong with a snapshot, and part the usable rows from the rest."""
 
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 import polars as pl
 
-from quorabust.data.cells import faults
+from quorabust.data.features import feature_names
 from quorabust.data.findings import AuditReport, Finding, Place
 from quorabust.data.graph import QuestionGraph
-from quorabust.data.keys import with_keys
+from quorabust.data.pins import OVERLAP, mark_overlaps
 from quorabust.data.snapshot import Snapshot
 from quorabust.kinds.kind import Kind
 
 _PLACES_SHOWN = 20
-_REPEATS = ("repeat", "reversed_repeat")
+_EFFECTS = {"repeat": "counted once", "reversed_repeat": "counted once", OVERLAP: "left out"}
 _TEXT_FAULTS = ("blank_text", "long_text")
 _SIDES = ("left", "right")
 
@@ -28,41 +29,43 @@ class Audit:
 
 
 def audit_snapshot(snapshot: Snapshot, kind: Kind) -> Audit:
-    rows = with_keys(snapshot.rows, kind.inputs).hstack(snapshot.origins).with_row_index("index")
-    rows = _mark_repeats(_mark_faults(rows, kind))
+    rows = kind.keyed(snapshot.rows).hstack(snapshot.origins).with_row_index("index")
+    rows = _mark_repeats(mark_overlaps(_mark_faults(rows, kind)))
     mentions = _id_mentions(
         rows.filter(~pl.col("check").is_in(_TEXT_FAULTS).fill_null(False)), kind
     )
     usable = _with_aliases(rows.filter(pl.col("check").is_null()), mentions)
     dropped = rows.filter(pl.col("check").is_not_null()).sort("source", "line")
     findings = [
-        _finding(str(check), "counted once" if check in _REPEATS else "set aside", found)
+        _finding(str(check), _EFFECTS.get(str(check), "set aside"), found)
         for (check,), found in dropped.group_by("check", maintain_order=True)
     ]
     sizes = np.bincount(QuestionGraph.of(usable).row_components())
-    repeated = int(dropped["check"].is_in(_REPEATS).sum())
-    binary = usable.filter(~pl.col("graded"))["label"]
+    repeated = int(dropped["check"].is_in(list(_EFFECTS)).sum())
+    labels = usable["label"]
+    binary = labels.filter(~usable["graded"] & kind.is_binary)
+    counts = (labels.floor() if kind.is_binary else labels).value_counts().sort("label")
     report = AuditReport(
         snapshot=snapshot.digest,
         rows=len(rows),
         usable_rows=len(usable),
         unusable_rows=len(dropped) - repeated,
         repeated_rows=repeated,
-        label_counts={
-            f"{label:g}": count
-            for label, count in usable["label"].floor().value_counts().sort("label").rows()
-        },
+        label_counts={f"{label:g}" if kind.is_binary else label: n for label, n in counts.rows()},
+        features=list(feature_names(usable)),
         positive_rate=float(binary.to_numpy().mean()) if len(binary) else None,
         components=int(np.count_nonzero(sizes)),
         largest_components=np.sort(sizes[sizes > 0])[::-1][:5].tolist(),
         findings=findings + _id_findings(mentions),
     )
     keys = ["left", "right", "left_alias", "right_alias", "row"]
-    kept = [name for name in snapshot.rows.columns if name not in ("bad_label", "id_scope")]
+    kept = [
+        name for name in snapshot.rows.columns if name not in ("fault", "bad_label", "id_scope")
+    ]
     return Audit(
         report,
         usable.select(*kept, *keys),
-        dropped.select("source", "line", "check", "cause", *kind.inputs, "label"),
+        dropped.select("source", "line", "check", "cause", *kind.shown, "label"),
     )
 
 
@@ -72,14 +75,18 @@ def _mark_faults(rows: pl.DataFrame, kind: Kind) -> pl.DataFrame:
         "{} is {}; expected {}",
         pl.when(graded).then(pl.lit("grade")).otherwise(pl.lit(kind.label)),
         pl.when(written == "").then(pl.lit("blank")).otherwise('"' + written + '"'),
-        pl.when(graded).then(pl.lit("a number")).otherwise(pl.lit("0 or 1")),
+        pl.when(graded)
+        .then(pl.lit("a number"))
+        .otherwise(pl.lit("0 or 1" if kind.is_binary else "a name")),
     )
     cause = pl.col("cause")
-    return rows.with_columns(cause=faults(rows, kind.inputs)).with_columns(
+    return rows.with_columns(cause="fault").with_columns(
         check=pl.when(cause.str.ends_with("blank"))
         .then(pl.lit("blank_text"))
-        .when(cause.is_not_null())
+        .when(cause.str.ends_with("characters"))
         .then(pl.lit("long_text"))
+        .when(cause.is_not_null())
+        .then(pl.lit("bad_number"))
         .when(written.is_not_null())
         .then(pl.lit("bad_label")),
         cause=pl.coalesce(cause, pl.when(written.is_not_null()).then(bad_label)),
@@ -108,9 +115,9 @@ def _mark_repeats(rows: pl.DataFrame) -> pl.DataFrame:
         .when(later)
         .then(pl.lit("repeat")),
         cause=pl.when(disagree)
-        .then("the same pair has another label at " + opposite)
+        .then("the same row has another label at " + opposite)
         .when(later)
-        .then("the same pair and label stand at " + place.first().over(same)),
+        .then("the same row and label stand at " + place.first().over(same)),
     )
     return rows.update(marks, on="index").sort("index")
 
@@ -120,12 +127,12 @@ def _id_mentions(rows: pl.DataFrame, kind: Kind) -> pl.DataFrame:
     mentions = pl.concat(
         rows.select(
             *("index", "source", "unit", "line", "id_scope"),
-            id=pl.col(name),
+            id=pl.col(name) if name else pl.lit(None, pl.String),
             side=pl.lit(side),
             question=pl.col(side),
             written=pl.col(f"{side}_written"),
         )
-        for name, side in zip(kind.ids, _SIDES, strict=True)
+        for name, side in zip_longest(kind.ids, _SIDES)
     ).drop_nulls("id")
     return mentions.with_columns(alias=pl.col("question").min().over("id_scope", "id"))
 

@@ -64,6 +64,13 @@ def text(cells: pl.Series) -> pl.Series:
     return computed(cells, _CANONICAL)
 
 
+def column(table: pl.DataFrame, name: str) -> pl.Series:
+    """All null, if the table lacks it."""
+    if name in table.schema:
+        return table[name]
+    return pl.Series(name, dtype=pl.String).clear(len(table))
+
+
 def name(cells: pl.Series) -> pl.Series:
     return text(cells).replace("", None) if cells.count() else cells
 
@@ -115,7 +122,7 @@ def fault(column: str, unusable: str) -> str:
 def faults(rows: pl.DataFrame, columns: tuple[str, ...]) -> pl.Series:
     """Why each row's texts can't be scored, or null."""
     causes = pl.Series("fault", dtype=pl.String).clear(len(rows))
-    for column in reversed(columns):
-        if len(where := (~is_usable(rows[column])).arg_true()):
-            causes.scatter(where, [fault(column, found) for found in rows[column].gather(where)])
+    for each in reversed(columns):
+        if len(where := (~is_usable(rows[each])).arg_true()):
+            causes.scatter(where, [fault(each, found) for found in rows[each].gather(where)])
     return causes

@@ -14,8 +14,18 @@ _KNOWN_AS = {
     "question2": ("sentence2", "text2", "textb", "q2", "document"),
     "is_duplicate": ("label", "target", "duplicate", "y"),
     "score": ("prob", "probability", "prediction", "pred", "p"),
-    "label": ("isduplicate", "target", "actual", "ytrue", "y"),
+    "label": ("isduplicate", "intent", "category", "class", "target", "actual", "ytrue", "y"),
+    "text": ("utterance", "sentence", "message", "query"),
+    "query_id": ("qid", "query"),
+    "grade": ("relevance", "rel", "label", "target"),
 }
+# A column of numbers goes by its name behind this mark, so that it can't be taken for one of ours.
+NUMBER = "#"
+# Row numbers, labels and our own outputs are no features, unless they are named as such.
+_NO_FEATURE = re.compile(
+    r"|unnamed\d*|index|id|row|weight|grade|label|labelpolicy|relevance|relevant"
+    r"|prob|rawprob|isrelevant|queryrank|nogoodresults|needsreview|error"
+)
 
 
 class MissingColumns(InputError):
@@ -29,12 +39,20 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
+def feature_name(cell: str) -> str:
+    return re.sub(r"[\W_]+", "_", cell.casefold()).strip("_")
+
+
 @dataclass(frozen=True)
 class Columns:
-    """Each entry of `required` lists alternatives, of which a file must have at least one."""
+    """Each entry of `required` lists alternatives, of which a file must have at least one.
+
+    `numbers` are required too. None stands for whichever other columns the file has.
+    """
 
     required: tuple[tuple[str, ...], ...]
     optional: tuple[str, ...] = ()
+    numbers: tuple[str, ...] | None = ()
 
     @property
     def names(self) -> list[str]:
@@ -55,8 +73,8 @@ class Columns:
             raise InputError(f"{where}: {len(header):,} columns; the limit is {MAX_COLUMNS:,}.")
         cells = [plain(cell) for cell in header]
         taken = {plain(str(theirs)) for theirs in mapping.values()}
-        positions = {}
-        for name in self.names:
+        positions, numbers = {}, self.numbers or ()
+        for name in (*self.names, *numbers):
             if name not in mapping and plain(name) in taken:
                 continue
             wanted = plain(str(mapping.get(name, name)))
@@ -68,10 +86,19 @@ class Columns:
                 raise InputError(
                     f'{where}: {name} is mapped to "{mapping[name]}", which is absent.'
                 )
-        missing = [choices for choices in self.required if not positions.keys() & set(choices)]
+        needed = (*self.required, *((name,) for name in numbers))
+        missing = [choices for choices in needed if not positions.keys() & set(choices)]
         if missing:
             unused = [cell for k, cell in enumerate(header) if k not in positions.values()]
             raise MissingColumns(f"{where}: {self._explain(missing, header, unused)}", header)
+        for name in numbers:
+            positions[NUMBER + name] = positions.pop(name)
+        if self.numbers is None:
+            for k in sorted(set(range(len(header))) - set(positions.values())):
+                if not _NO_FEATURE.fullmatch(cells[k]):
+                    if cells.count(cells[k]) > 1:
+                        raise InputError(f"{where}: several columns are named {header[k]}.")
+                    positions[NUMBER + feature_name(header[k])] = k
         return positions
 
     def _explain(

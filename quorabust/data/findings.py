@@ -43,6 +43,7 @@ class AuditReport(BaseModel, frozen=True):
     unusable_rows: int
     repeated_rows: int
     label_counts: dict[str, int]
+    features: list[str]
     positive_rate: float | None
     components: int
     largest_components: list[int]

@@ -11,6 +11,7 @@ from quorabust.data.assignment import assign_roles
 from quorabust.data.graph import QuestionGraph
 from quorabust.data.judgements import Policies, latest_judgements, mark, with_outcome
 from quorabust.data.ledger import Ledger
+from quorabust.data.pins import PINS
 from quorabust.data.roles import (
     HELD_OUT,
     HOLDOUT,
@@ -52,6 +53,7 @@ class Leftovers(BaseModel, frozen=True):
     successor_rows: int
     trains_under_old_policy: int
     given_rows_sharing_a_training_question: int
+    pinned_rows_that_keep_an_earlier_role: int
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,9 @@ class Freezer:
         )
         if given is not None:
             unseen = ~pl.col("row").is_in(self.ledger.rows["row"].implode())
-            given = given.with_columns(new=unseen, arrived=pl.lit(0, pl.Int32))
+            given = given.with_columns(
+                new=unseen, arrived=pl.lit(0, pl.Int32), pin=pl.lit(None, pl.String)
+            )
             rows = pl.concat([rows, with_outcome(given, self.policies).select(rows.columns)])
 
         # Superseded labels stay in the graph until roles are set, since their ids may link texts.
@@ -108,28 +112,48 @@ class Freezer:
             role=pl.Series(role), group=pl.Series(graph.row_components()), linked=pl.Series(linked)
         )
         frozen = self._parted(latest_judgements(_with_weights(rows)), ledger, retire)
-        if self.number == 1:
+        if self.number == 1 and not rows["pin"].count():
             self._refuse_if_lopsided(rows, frozen)
         return frozen
 
     def _assign(self, rows: pl.DataFrame, graph: QuestionGraph) -> tuple[Ints, Ints]:
         known = self.ledger.roles_of(graph.questions)
-        held_out = [getattr(self.settings, name) for name in HELD_OUT]
-        shares = np.array([1 - sum(held_out), *held_out, 0.0])
+        rng = np.random.default_rng([self.seed, self.number])
+        shares = np.array([0, *(getattr(self.settings, name) for name in HELD_OUT), 0])
+        for pin, pin_shares in PINS.items():
+            if len(pinned := rows.filter(pin=pin)):
+                part = QuestionGraph.of(pinned)
+                at = graph.questions.searchsorted(part.questions)
+                known[at] = self._deal(pinned, part, known[at], pin_shares, len(rows), rng)[0]
+                shares[pin_shares > 0] = 0
+        shares[TRAIN] = 1 - shares.sum()
         components = graph.row_components()
         usual = np.quantile(np.bincount(components)[components], 0.9)
         large, giant = (
             self._share_of_role(s, len(rows)) for s in (_LARGE_COMPONENT, _GIANT_COMPONENT)
         )
         largest = min(giant, max(large, float(usual)))
+        if self.kind.unit:  # keeping large queries for training would bias the held-out roles
+            largest = giant
         if rows.select((pl.col("new") & (pl.col("batch") > 0)).any()).item():
             shares, largest = _REFIT_SHARES, len(rows)
         elif self.holdout_spent and self._holdout_can_judge(rows):
             shares[[HOLDOUT, SUCCESSOR]] = shares[[SUCCESSOR, HOLDOUT]]
+        return self._deal(rows, graph, known, shares, largest, rng)
+
+    def _deal(
+        self,
+        rows: pl.DataFrame,
+        graph: QuestionGraph,
+        known: Ints,
+        shares: Floats,
+        largest: float,
+        rng: np.random.Generator,
+    ) -> tuple[Ints, Ints]:
         counted, positive = (rows["new"] & rows["current"]).to_numpy(), rows["positive"].to_numpy()
         new_labels: Floats = np.array([counted & ~positive, counted & positive], dtype=np.float64)
-        rng = np.random.default_rng([self.seed, self.number])
-        return assign_roles(graph, known, new_labels, shares, largest, rng)
+        strata = None if self.kind.is_binary else rows["label"].rank("dense").to_numpy().astype(int)
+        return assign_roles(graph, known, new_labels, shares, largest, rng, strata)
 
     def _share_of_role(self, share: float, rows: int) -> float:
         smallest_share = min(getattr(self.settings, name) for name in HELD_OUT)
@@ -139,7 +163,8 @@ class Freezer:
         """The budget never blocks: a spent holdout that is short of labels is still filled."""
         usable = rows.filter("current")
         held = usable["positive"].filter(self.ledger.roles_of(usable["left"].to_numpy()) == HOLDOUT)
-        return min(held.sum(), (~held).sum()) >= 3 * MIN_COMPONENTS
+        rarer = min(held.sum(), (~held).sum()) if self.kind.is_binary else len(held)
+        return rarer >= 3 * MIN_COMPONENTS
 
     def _parted(self, rows: pl.DataFrame, ledger: Ledger, retired: bool) -> Frozen:
         role, current = pl.col("role"), pl.col("current")
@@ -150,12 +175,24 @@ class Freezer:
             .then(pl.lit("successor"))
             .when((role != TRAIN) & ~current)
             .then(pl.lit("old_policy")),
-            grade=pl.when("graded").then("label"),
+            grade=pl.when("graded").then("label")
+            if self.kind.is_binary
+            else pl.lit(None, pl.Float64),
             # The number of the freeze that brought this label.
             delivery=pl.max_horizontal("batch", "arrived"),
         )
-        content = [*self.kind.inputs, "segment", "positive", "weight"]
-        columns = [*content, *self.kind.ids, "grade", "current", "delivery", "left", "right", "row"]
+        content = [*self.kind.inputs, "segment", *self.kind.targets, "weight"]
+        others = [
+            *self.kind.ids,
+            "positive",
+            "grade",
+            "current",
+            "delivery",
+            "left",
+            "right",
+            "row",
+        ]
+        columns = list(dict.fromkeys(content + others))
         used, unused = rows.filter(pl.col("reason").is_null()), rows.drop_nulls("reason")
         # Groups are numbered within the role, so that rows elsewhere can't alter its folds.
         group = (pl.col("row").min().over("group").rank("dense") - 1).cast(pl.Int64)
@@ -175,7 +212,12 @@ class Freezer:
             for name, table in roles.items()
         }
         given = rows.filter(pl.col("batch") > 0)
+        as_pinned = pl.any_horizontal(
+            (pl.col("pin") == pin) & role.is_in(shares.nonzero()[0].tolist())
+            for pin, shares in PINS.items()
+        )
         leftovers = Leftovers(
+            pinned_rows_that_keep_an_earlier_role=len(rows.drop_nulls("pin").filter(~as_pinned)),
             joins_two_roles=int((unused["reason"] == "joins_two_roles").sum()),
             held_out_under_old_policy=int((unused["reason"] == "old_policy").sum()),
             successor_rows=int((unused["reason"] == "successor").sum()),
@@ -194,7 +236,7 @@ class Freezer:
             have = frozen.summaries[name].rows
             target = getattr(self.settings, name) * rows["current"].sum()
             if have < target / 2:
-                texts = pl.concat([largest[column] for column in self.kind.inputs]).alias("text")
+                texts = pl.concat([largest[column] for column in self.kind.texts]).alias("text")
                 hubs = texts.value_counts().sort("count", "text", descending=True).head(3)
                 named = "; ".join(f"{text[:80]!r} ({count:,} rows)" for text, count in hubs.rows())
                 raise Refused(

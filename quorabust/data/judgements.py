@@ -74,6 +74,8 @@ def mark(
 
 def with_outcome(rows: pl.DataFrame, policies: Policies) -> pl.DataFrame:
     """Add `positive`, by today's cut, and `current`: whether the label may be held out."""
+    if rows["label"].dtype == pl.String:  # whether a named label is met depends on the scorer
+        return rows.with_columns(positive=True, current=policies.counts_today())
     cut = policies.current.positive_at
     if cut is None and rows["graded"].any():
         raise InputError(

@@ -64,6 +64,7 @@ def _records(
     source: Source, columns: Columns, settings: InputSettings, size: int
 ) -> Iterator[_Part]:
     mapping = settings.columns
+    settings = settings.model_copy(update={"features": columns.numbers or ()})
     records = PARSERS[source.format](source, settings, lambda row: columns.found_in(row, mapping))
     records = (record for record in records if "".join(record[1]).strip())
     first = next(records, None)

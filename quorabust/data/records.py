@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import chardet
 
+from quorabust.data import letor
 from quorabust.data.columns import is_positional
 from quorabust.data.sources import Source
 from quorabust.errors import InputError
@@ -27,6 +28,12 @@ _ENCODINGS = (
 _UNDECODED = re.compile("[\ud800-\udfff]")
 # An overlong text is the audit's finding, with its line; the parser shouldn't stop at it first.
 csv.field_size_limit(2**31 - 1)
+
+
+class _OneColumn(csv.excel):
+    """A lone column has nothing to separate, so a comma in it is text, quoted or not."""
+
+    delimiter = "\x1f"
 
 
 def _sample(source: Source) -> bytes:
@@ -78,15 +85,24 @@ def delimited(source: Source, settings: InputSettings, is_header: IsHeader) -> I
     top = list(itertools.islice(lines, _TITLE_LINES))
     if not "".join(top).strip():
         return
+    if letor.looks_like(top):
+        yield from letor.records(source.name, lambda: _lines(source, settings), settings.features)
+        return
     skipped = _header_index([re.split(f"[{_DELIMITERS}]", line) for line in top], is_header)
     sample = top[skipped:] if is_positional(settings.columns) else top[skipped : skipped + 1]
     try:
-        dialect = csv.Sniffer().sniff("".join(sample)[:20_000], _DELIMITERS)
+        dialect: type[csv.Dialect] | None = csv.Sniffer().sniff(
+            "".join(sample)[:20_000], _DELIMITERS
+        )
     except csv.Error:
-        raise InputError(
-            f"{source.name}, line {skipped + 1}: expected a header with columns separated by "
-            f"commas, semicolons or tabs, and found {top[skipped].strip()[:60]!r}."
-        ) from None
+        dialect = None
+    if dialect is None:
+        if not is_header([top[skipped]]):
+            raise InputError(
+                f"{source.name}, line {skipped + 1}: expected a header with columns separated by "
+                f"commas, semicolons or tabs, and found {top[skipped].strip()[:60]!r}."
+            )
+        dialect = _OneColumn
     reader = csv.reader(
         itertools.chain(top[skipped:], lines),
         delimiter=dialect.delimiter,

@@ -1,15 +1,18 @@
 """Ingest: sources become one table in a canonical order, named by the hash of its content."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatch
 
 import polars as pl
 
-from quorabust.data import cells
+from quorabust.data.features import FEATURES, feature_names, with_features
 from quorabust.data.reader import read_batches
 from quorabust.data.sources import Source
 from quorabust.data.tables import content_hash
 from quorabust.digests import Digest
+from quorabust.errors import InputError
 from quorabust.kinds.kind import Kind
 from quorabust.settings import InputSettings
 
@@ -25,6 +28,8 @@ class Snapshot:
 
 def take_snapshot(sources: Sequence[Source], kind: Kind, settings: InputSettings) -> Snapshot:
     tables = [_read(source, kind, settings) for source in sources]
+    if kind.features is None:
+        tables = _with_common_features(tables, sources)
     content = [name for name in tables[0].columns if name not in _ORIGIN]
     # Ids hold within one source. Sources are numbered by content, so their order doesn't matter.
     with_ids = [k for k, t in enumerate(tables) if any(t[name].count() for name in kind.ids)]
@@ -42,38 +47,40 @@ _ORIGIN = ("source", "unit", "line")
 
 def _read(source: Source, kind: Kind, settings: InputSettings) -> pl.DataFrame:
     parts = [
-        parse_rows(batch.cells, kind).with_columns(line=batch.lines)
+        kind.parse_rows(batch.cells).with_columns(line=batch.lines)
         for batch in read_batches(source, kind.labelled_columns, settings)
     ]
-    return pl.concat(parts).with_columns(
-        id_scope=pl.lit(0, pl.Int32), source=pl.lit(source.name), unit=pl.lit(source.unit)
+    return pl.concat(parts, how="diagonal_relaxed").with_columns(
+        pin=pl.lit(_pin(source.name, settings), pl.String),
+        id_scope=pl.lit(0, pl.Int32),
+        source=pl.lit(source.name),
+        unit=pl.lit(source.unit),
     )
 
 
-def _column(table: pl.DataFrame, name: str) -> pl.Series:
-    absent = pl.repeat(None, len(table), dtype=pl.String, eager=True)
-    return table.get_column(name, default=absent).alias(name)
+def _pin(name: str, settings: InputSettings) -> str | None:
+    for pattern, role in settings.pins.items():
+        in_prefix = name.startswith(f"{pattern.rstrip('/')}/")
+        if name == pattern or in_prefix or fnmatch(name, os.path.expanduser(pattern)):  # noqa: PTH111
+            return role
+    return None
 
 
-def parse_inputs(table: pl.DataFrame, kind: Kind) -> pl.DataFrame:
-    """What scoring needs of a row."""
-    texts = (cells.text(table[name]) for name in kind.inputs)
-    return pl.DataFrame([*texts, cells.name(_column(table, "segment"))])
-
-
-def parse_rows(table: pl.DataFrame, kind: Kind) -> pl.DataFrame:
-    """Typed rows. A label that can't be read is null, and `bad_label` says what stood there."""
-    binary, grades = cells.name(_column(table, kind.label)), cells.name(_column(table, "grade"))
-    rows = parse_inputs(table, kind).with_columns(
-        *(cells.identifier(_column(table, name)) for name in kind.ids),
-        cells.name(_column(table, "label_policy")),
-    )
-    # A grade can be cut again under another policy, so it wins over a yes or no beside it.
-    graded = grades.is_not_null() | (binary.is_null() & (kind.label not in table.columns))
-    yes_or_no = cells.truth(binary)
-    yes_or_no = yes_or_no.set(~yes_or_no.is_in([0.0, 1.0]).fill_null(True), None)
-    label = cells.number(grades).zip_with(graded, yes_or_no)
-    written = grades.zip_with(graded, binary).fill_null("").str.slice(0, 40)
-    return rows.with_columns(
-        label=label, graded=graded, bad_label=written.set(label.is_not_null(), None)
-    )
+def _with_common_features(
+    tables: list[pl.DataFrame], sources: Sequence[Source]
+) -> list[pl.DataFrame]:
+    """A column with nothing in it is no feature. Any other must be in every source."""
+    filled = [
+        {name for name in feature_names(table) if table[FEATURES].struct.field(name).count()}
+        for table in tables
+    ]
+    names = sorted(set().union(*filled))
+    for table, source in zip(tables, sources, strict=True):
+        if not names:
+            raise InputError(f"{source.name} has no column of numbers to rank by.")
+        if absent := [name for name in names if name not in feature_names(table)]:
+            raise InputError(
+                f"{source.name} lacks {', '.join(absent[:5])}, which another source has. To use "
+                "only some columns, name them in input.features."
+            )
+    return [with_features(table, names) for table in tables]

@@ -9,6 +9,7 @@ import polars as pl
 
 from quorabust.arrays import Floats, Sample
 from quorabust.data.cells import guarded
+from quorabust.data.features import flattened
 from quorabust.digests import Digest
 from quorabust.files import atomic_write
 from quorabust.store import Store
@@ -32,7 +33,7 @@ def scored(rows: pl.DataFrame, scores: Floats) -> Sample:
 def content_hash(table: pl.DataFrame) -> Digest:
     """Of the values in their present order. Unlike Parquet's bytes, no library upgrade moves it."""
     sha = hashlib.sha256(f"{len(table)} rows".encode())
-    for column in table:
+    for column in flattened(table):
         sha.update(f"\n{column.name}\n".encode() + column.is_null().to_numpy().tobytes())
         values = column.drop_nulls()
         if column.dtype == pl.String:
@@ -57,4 +58,4 @@ def append_csv(table: pl.DataFrame, file: BinaryIO, header: bool) -> None:
 
 def write_csv(table: pl.DataFrame, path: Path) -> None:
     with atomic_write(path) as file:
-        append_csv(table, file, header=True)
+        append_csv(flattened(table), file, header=True)

@@ -16,6 +16,7 @@ class Thresholds(BaseModel, frozen=True):
 
     `value` is the objective on the rows that chose it. `promise` is what holds on new rows;
     `caveat` says why one that was asked for isn't made; `unmet`, why no threshold qualifies.
+    `floor` is a kind's second cut, and `note` says what that means.
     """
 
     threshold: float
@@ -24,6 +25,14 @@ class Thresholds(BaseModel, frozen=True):
     promise: str | None = None
     caveat: str | None = None
     unmet: str | None = None
+    floor: float | None = None
+    note: str | None = None
+
+    def moved_to(self, threshold: float) -> "Thresholds":
+        """A caller's own threshold has no review band below it."""
+        if threshold == self.threshold:
+            return self
+        return Thresholds(threshold=threshold, floor=self.floor)
 
     def for_review(self, scores: Floats) -> Bools | None:
         if self.review_from is None:
@@ -38,13 +47,18 @@ class Thresholds(BaseModel, frozen=True):
 
 
 class DecisionPolicy(BaseModel, frozen=True):
-    """`role` names the rows that chose the cuts, which are probabilities."""
+    """`role` names the rows that chose the cuts, which are probabilities.
+
+    A kind may have a `rule` of its own in place of the goal's, and list the `options` it saw.
+    """
 
     format: Literal[1] = 1
     goal: DecisionSettings
     cuts: Thresholds
     role: Literal["tuning", "calibration"]
     role_hash: str
+    rule: str | None = None
+    options: list[dict[str, float | None]] = []
 
     @property
     def threshold(self) -> float:

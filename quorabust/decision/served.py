@@ -23,9 +23,11 @@ def choose_policy(
     # Tuning picked the scorer, so it flatters it. And the map has seen the calibration labels,
     # so the promise rests on the raw scores, which haven't.
     raw = evidence.sample
-    if calibration.segments:
-        served = raw.rescored(calibration(raw.scores, evidence.segments))
-        cuts = choose_thresholds(served, goal).voided("segments have maps of their own")
+    if calibration.segments or calibration.queries:
+        parts = "segments" if calibration.segments else "queries"
+        cuts = choose_thresholds(calibration.on(evidence), goal).voided(
+            f"{parts} have maps of their own"
+        )
     else:
         cuts = _as_probabilities(choose_thresholds(raw, goal), raw, calibration)
     if cuts.unmet:

@@ -8,7 +8,7 @@ import polars as pl
 import xgboost
 
 from quorabust.arrays import Array, Floats
-from quorabust.kinds.kind import Explanation
+from quorabust.kinds.scorer import Explanation
 
 _PATIENCE = 20
 
@@ -47,14 +47,14 @@ class Trees:
             verbose_eval=False,
         )
         # Rounds past the best are cut off here, so that no loader has to remember to skip them.
-        return cls._for_scoring(booster[: booster.best_iteration + 1])
+        return cls.for_scoring(booster[: booster.best_iteration + 1])
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Trees":
-        return cls._for_scoring(xgboost.Booster(model_file=bytearray(data)))
+        return cls.for_scoring(xgboost.Booster(model_file=bytearray(data)))
 
     @classmethod
-    def _for_scoring(cls, booster: xgboost.Booster) -> "Trees":
+    def for_scoring(cls, booster: xgboost.Booster) -> "Trees":
         # Scoring already runs a chunk on each core.
         booster.set_param({"nthread": 1})
         booster.num_features()  # applies the setting now, not in a race between those threads
@@ -70,9 +70,10 @@ class Trees:
     def explain(self, features: Array, names: Sequence[str]) -> list[Explanation]:
         """Exact Shapley values of the trees' margin."""
         shares = self.booster.predict(xgboost.DMatrix(features, nthread=1), pred_contribs=True)
+        known = np.where(np.isnan(features), np.array(None), features)
         return [
             Explanation(
                 dict(zip(names, values, strict=True)), dict(zip(names, parts, strict=True)), base
             )
-            for values, (*parts, base) in zip(features.tolist(), shares.tolist(), strict=True)
+            for values, (*parts, base) in zip(known.tolist(), shares.tolist(), strict=True)
         ]

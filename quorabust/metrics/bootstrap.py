@@ -19,6 +19,9 @@ class Interval:
     low: float
     high: float
 
+    def __str__(self) -> str:
+        return f"{self.value:+.4f} (95% interval {self.low:+.4f} to {self.high:+.4f})"
+
 
 def mean_interval(sample: Sample, values: Floats, confidence: float = 0.95) -> Interval:
     """A weighted mean with its bootstrap interval. Pass differences for a paired comparison."""

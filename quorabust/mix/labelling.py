@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from quorabust.arrays import effective_size
 from quorabust.data.ledger import Ledger
-from quorabust.data.roles import MIN_COMPONENTS, SUCCESSOR, TRAIN
+from quorabust.data.roles import SUCCESSOR, TRAIN
 from quorabust.kinds.kind import Kind
 from quorabust.mix.sample import draw
 
@@ -28,19 +28,17 @@ class Support(BaseModel, frozen=True):
         return cls(positive=positive, negative=negative, effective_rows=effective_rows)
 
 
-def shortfall(support: dict[str, Support]) -> str | None:
+def shortfall(support: dict[str, Support], kind: Kind) -> str | None:
     """A sentence on the roles that have too few labels, if any do."""
-    short = [
-        f"{role} has {found.positive} positive and {found.negative} negative"
-        for role, found in support.items()
-        if min(found.positive, found.negative) < (1 if role == "tuning" else MIN_COMPONENTS)
-    ]
-    if not short:
-        return None
-    return (
-        f"Calibration and the holdout each need {MIN_COMPONENTS} independent examples "
-        f"(components) of each class, and tuning needs both classes: {'; '.join(short)}."
-    )
+    short = []
+    for role, found in support.items():
+        have, needed = f"{found.positive}", f"{kind.least_support[role]}"
+        if kind.is_binary:
+            have, needed = f"{have} positive and {found.negative} negative", f"{needed} of each"
+        least = min(found.positive, found.negative) if kind.is_binary else found.positive
+        if least < kind.least_support[role]:
+            short.append(f"{role} has {have}, and needs {needed}")
+    return f"In independent examples (components), {'; '.join(short)}." if short else None
 
 
 def rows_to_label(
@@ -52,10 +50,15 @@ def rows_to_label(
     joins_two_roles = (left != right) & (np.minimum(left, right) >= 0)
     usable = pool.filter(~closed & ~joins_two_roles)
     # Drawn before repeats are dropped, so that frequent rows are the likelier to be labelled.
-    sample = draw([usable], len(usable)).filter(pl.col("row").is_first_distinct()).head(count)
+    sample = draw([usable], kind, len(usable)).filter(pl.col("row").is_first_distinct())
+    if kind.unit:
+        queries = sample[kind.unit].unique(maintain_order=True).head(max(count // 10, 1))
+        sample = sample.filter(pl.col(kind.unit).is_in(queries.implode()))
+    else:
+        sample = sample.head(count)
     label = "grade" if "grade" in pool.columns and pool["grade"].count() else kind.label
     return sample.select(
-        *kind.inputs,
+        *(name for name in kind.inputs if name in pool.columns and sample[name].count()),
         pl.lit(None, pl.String).alias(label),
         *(["segment"] if sample["segment"].count() else []),
         label_policy=pl.lit(policy_name),

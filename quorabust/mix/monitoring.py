@@ -3,7 +3,7 @@
 import polars as pl
 from pydantic import BaseModel
 
-from quorabust.arrays import Sample
+from quorabust.arrays import Bools
 from quorabust.data.graph import QuestionGraph
 from quorabust.promotion.quality import is_calibrated
 from quorabust.promotion.verdicts import Verdict
@@ -29,16 +29,20 @@ class Estimate(BaseModel, frozen=True):
 
 def estimate(predictor: Predictor, traffic: pl.DataFrame) -> Estimate:
     """If probabilities are true, their sum over any rows is the positives expected there."""
-    probabilities = predictor.score(traffic)[1]
-    marked = probabilities[probabilities >= predictor.decision.threshold]
+    scores = predictor.score(traffic)
+    marked = scores.probs[predictor.says(scores).astype(bool)]
     return Estimate(
         marked_share=len(marked) / len(traffic),
         precision=marked.mean() if len(marked) else None,
-        recall=marked.sum() / probabilities.sum(),
+        recall=marked.sum() / scores.probs.sum(),
     )
 
 
-def check_calibration(predictor: Predictor, labelled: pl.DataFrame, gates: GateSettings) -> Verdict:
-    groups = QuestionGraph.of(labelled).row_components()
-    sample = Sample.of(predictor.score(labelled)[1], labelled["positive"].to_numpy(), None, groups)
-    return is_calibrated(sample, predictor.calibration.effective_rows, gates)
+def check_calibration(
+    predictor: Predictor, traffic: pl.DataFrame, labelled: Bools, gates: GateSettings
+) -> Verdict:
+    """All of the traffic is scored, since a query's unlabelled rows bear on its labelled ones."""
+    groups = QuestionGraph.of(traffic).row_components()
+    rows = traffic.with_columns(weight=1.0, group=pl.Series(groups))
+    judged = predictor.outcomes.judge(rows.filter(labelled), predictor.score(rows)[labelled])
+    return is_calibrated(judged.sample, predictor.calibration.effective_rows, gates)

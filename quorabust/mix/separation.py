@@ -8,8 +8,10 @@ import polars as pl
 import scipy
 
 from quorabust.arrays import Bools, Floats, Ints, Sample, codes, group_folds, totals
+from quorabust.data.features import FEATURES, feature_names, with_features
 from quorabust.data.graph import QuestionGraph
-from quorabust.kinds.kind import Kind, Profile
+from quorabust.kinds.kind import Kind
+from quorabust.kinds.profile import Profile
 from quorabust.metrics.tally import tally
 
 _FOLDS = 3
@@ -47,9 +49,20 @@ class Contrast:
 
     @classmethod
     def of(cls, old: pl.DataFrame, new: pl.DataFrame, kind: Kind) -> "Contrast":
-        columns = [*kind.inputs, "segment", "left", "right", "row"]
-        rows = pl.concat([old.select(columns), new.select(columns)])
+        # Scores from the user's own model move with its version, which is no change of mix.
+        shared = [name for name in feature_names(new) if name in feature_names(old)]
+        features = [] if kind.external_version else shared
+        columns = [
+            *kind.shown,
+            "segment",
+            "left",
+            "right",
+            "row",
+            *([FEATURES] if features else []),
+        ]
+        rows = pl.concat(with_features(side, features).select(columns) for side in (old, new))
         is_new = np.arange(len(rows)) >= len(old)
+        rows = rows.with_columns(side=is_new)
         groups, profile = _groups(rows), kind.profile(rows)
         # A question that is much asked in one sample and absent from the other is no new mix.
         member = codes(groups)

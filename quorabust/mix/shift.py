@@ -58,7 +58,7 @@ def find_shift(mix: pl.DataFrame, traffic: pl.DataFrame, kind: Kind, min_shift: 
     text, segment = contrast.by_text, contrast.by_segment
     text_moved = text.distance > needed
     segments_moved = segment is not None and segment.distance > needed
-    oddest = traffic[np.argsort(-text.scores[text.is_new], kind="stable")].select(kind.inputs)
+    oddest = traffic[np.argsort(-text.scores[text.is_new], kind="stable")].select(kind.shown)
     examples = oddest.unique(maintain_order=True).head(_SHOWN if text_moved else 0)
     return Shift(
         moved=text_moved or segments_moved,
@@ -68,7 +68,7 @@ def find_shift(mix: pl.DataFrame, traffic: pl.DataFrame, kind: Kind, min_shift: 
         needed_distance=needed,
         segments=_segment_movements(mix, traffic) if segments_moved else [],
         traits=_trait_movements(contrast) if text_moved else [],
-        examples=[[cell[:300] for cell in row] for row in examples.rows()],
+        examples=[[cell[:300] for cell in row if cell] for row in examples.rows()],
     )
 
 

@@ -66,7 +66,7 @@ def same_person(one: t.Signed, other: t.Signed) -> bool:
 
 def require_current(model: ModelState, version: t.Version) -> None:
     if why := model.why_stale(version):
-        raise Refused(why, model.command(f"recalibrate --version {version.number}"))
+        raise Refused(why, model.next_command(version))
 
 
 def require_standing(model: ModelState, version: t.Version) -> None:

@@ -1,18 +1,21 @@
 """Put a finished version to the holdout, beside the live version and the control."""
 
-import time
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from quorabust.arrays import Bools, Sample
-from quorabust.data.tables import scored
-from quorabust.metrics.probability import ece, log_loss, reliability
+from quorabust.arrays import Ints, Sample
+from quorabust.calibration.segments import rows_by_segment
+from quorabust.data.features import FEATURES
+from quorabust.kinds.outcomes import Judged, Scores
+from quorabust.metrics.bootstrap import mean_interval
+from quorabust.metrics.probability import ece, reliability
 from quorabust.metrics.ranking import roc_auc
-from quorabust.metrics.summary import Metrics, summarise
+from quorabust.metrics.summary import Metrics
 from quorabust.promotion import quality
+from quorabust.promotion.throughput import timed_scores
 from quorabust.promotion.verdicts import Verdict
 from quorabust.serving.predictor import Predictor
 from quorabust.settings import GateSettings
@@ -20,70 +23,112 @@ from quorabust.settings import GateSettings
 
 @dataclass
 class Examination:
-    """`metrics` is keyed by subject and segment; None stands for all rows."""
+    """`metrics` is keyed by subject and segment; None stands for all rows.
 
-    predictions: pl.DataFrame
+    `predictions` has each subject's rows, with their place `at` in the holdout.
+    """
+
+    predictions: pl.DataFrame = field(default_factory=pl.DataFrame)
     metrics: dict[tuple[str, str | None], Metrics] = field(default_factory=dict)
     verdicts: list[Verdict] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)
 
 
-def examine(
-    predictors: dict[str, Predictor], holdout: pl.DataFrame, megabytes: float, gates: GateSettings
-) -> Examination:
-    """`predictors` has "version", and may have "live" and "control"."""
-    result = Examination(holdout.select("row"))
-    segments = _large_segments(holdout, gates.min_segment_rows)
-    samples: dict[str, Sample] = {}
-    for subject, predictor in predictors.items():
-        started = time.perf_counter()
-        raw, probabilities = predictor.score(holdout)
-        rate = len(holdout) / (time.perf_counter() - started)
-        samples[subject] = sample = scored(holdout, probabilities)
-        summary = summarise(sample, predictor.decision.threshold)
-        result.metrics[subject, None] = {**summary, "rows_per_second": rate}
-        if (reviewed := predictor.decision.cuts.for_review(probabilities)) is not None:
-            result.metrics[subject, None]["review_share"] = sample.mean(reviewed)
-        for name, rows in segments.items():
-            result.metrics[subject, name] = _segment_metrics(sample[rows])
-        columns = {f"{subject}_raw": pl.Series(raw), subject: pl.Series(probabilities)}
-        result.predictions = result.predictions.with_columns(**columns)
+@dataclass(frozen=True)
+class _Paper:
+    """One subject's answers."""
 
-    version, sample = predictors["version"], samples["version"]
+    predictor: Predictor
+    rows: pl.DataFrame
+    scores: Scores
+    judged: Judged
+    segments: dict[str, Ints]
+
+
+def examine(
+    predictors: dict[str, Predictor],
+    holdout: pl.DataFrame,
+    megabytes: float,
+    gates: GateSettings,
+    live_features: pl.DataFrame | None = None,
+) -> Examination:
+    """`predictors` has "version", and may have "live" and "control".
+
+    A live version of an earlier external model is judged on the rows in `live_features`, with
+    the scores that its own model gave them.
+    """
+    result, papers = Examination(), {}
+    for subject, predictor in predictors.items():
+        rows = holdout.with_row_index("at")
+        if subject == "live" and live_features is not None:
+            rows = rows.drop(FEATURES, strict=False)
+            rows = rows.join(live_features, on="row", maintain_order="left")
+        papers[subject] = _sit(result, subject, predictor, rows, gates)
+
+    ours = papers["version"]
+    version, sample = ours.predictor, ours.judged.sample
     measured = result.metrics["version", None]
     measured["megabytes"] = megabytes
     result.details["reliability"] = [asdict(found) for found in reliability(sample)]
     result.verdicts += [
-        quality.beats_base_rate(sample),
+        quality.beats_base_rate(ours.judged, version.outcomes.base_losses(holdout, sample)),
         quality.is_calibrated(sample, version.calibration.effective_rows, gates),
     ]
-    if live := samples.get("live"):
-        gap = quality.loss_difference(sample, live.scores)
-        flips = (sample.scores >= version.decision.threshold) != (
-            live.scores >= predictors["live"].decision.threshold
-        )
-        result.details |= {"log_loss_minus_live": asdict(gap), "flipped_share": sample.mean(flips)}
-        result.verdicts.append(quality.no_worse_than_live(gap, sample.mean(flips)))
-        if segments:
-            result.verdicts.append(quality.no_segment_regresses(sample, live.scores, segments))
-    if version.decision.goal.promises:
-        unmet = version.decision.cuts.unmet
+    if "live" in papers:
+        _compare(result, ours, papers["live"])
+    if (unmet := version.decision.cuts.unmet) or version.decision.goal.promises:
         sentence = unmet or "A threshold meets the goal on the calibration role."
         result.verdicts.append(Verdict("threshold_found", not unmet, float(not unmet), 1, sentence))
     result.verdicts += quality.floors(measured, gates)
     return result
 
 
-def _large_segments(holdout: pl.DataFrame, min_rows: int) -> dict[str, Bools]:
-    counts = holdout["segment"].drop_nulls().value_counts().sort("segment")
-    names = counts.filter(pl.col("count") >= min_rows)["segment"]
-    return {name: holdout["segment"].eq_missing(name).to_numpy() for name in names}
+def _sit(
+    result: Examination, subject: str, predictor: Predictor, rows: pl.DataFrame, gates: GateSettings
+) -> _Paper:
+    outcomes, (scores, rate) = predictor.outcomes, timed_scores(predictor.score, rows)
+    judged = outcomes.judge(rows, scores)
+    sample = judged.sample
+    measured = outcomes.measure(rows, scores, predictor.decision.cuts)
+    result.metrics[subject, None] = {**measured, "rows_per_second": rate}
+    segments = {
+        name: found
+        for name, found in sorted(rows_by_segment(rows["segment"].to_list()).items())
+        if np.count_nonzero(sample.weights[found]) >= gates.min_segment_rows
+    }
+    for name, found in segments.items():
+        result.metrics[subject, name] = _segment_metrics(sample[found], judged.losses[found])
+    says = predictor.says(scores)
+    answers = rows.select("at", "group", subject=pl.lit(subject)).with_columns(
+        raw=scores.raw,
+        prob=scores.probs,
+        positive=sample.labels,
+        weight=sample.weights,
+        loss=judged.losses,
+        says=pl.Series(says.tolist(), dtype=pl.String if says.dtype == object else pl.Boolean),
+    )
+    result.predictions = pl.concat([result.predictions, answers], how="diagonal")
+    return _Paper(predictor, rows, scores, judged, segments)
 
 
-def _segment_metrics(sample: Sample) -> Metrics:
+def _compare(result: Examination, ours: _Paper, live: _Paper) -> None:
+    at, sample = live.rows["at"].to_numpy(), live.judged.sample
+    gaps = ours.judged.losses[at] - live.judged.losses
+    gap = mean_interval(sample, gaps)
+    flips = ours.predictor.says(ours.scores[at]) != live.predictor.says(live.scores)
+    flipped = float(np.average(flips, weights=live.rows["weight"]))
+    result.details |= {"log_loss_minus_live": asdict(gap), "flipped_share": flipped}
+    result.verdicts.append(quality.no_worse_than_live(gap, flipped))
+    outcomes = ours.predictor.outcomes
+    result.verdicts += outcomes.gates_against_live(live.rows, ours.scores[at], live.scores)
+    if live.segments:
+        result.verdicts.append(quality.no_segment_regresses(sample, gaps, live.segments))
+
+
+def _segment_metrics(sample: Sample, losses: np.ndarray) -> Metrics:
     return {
         "rows": float(np.count_nonzero(sample.weights)),
         "roc_auc": roc_auc(sample),
-        "log_loss": log_loss(sample),
+        "log_loss": sample.mean(losses),
         "ece": ece(sample),
     }

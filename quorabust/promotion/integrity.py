@@ -44,11 +44,13 @@ def reproducible(
     reloaded: Predictor, probe: pl.DataFrame, holdout: pl.DataFrame, evaluated: Floats
 ) -> Verdict:
     """A fresh load must score as the scorer did before it was saved, and as it was evaluated."""
-    some = np.arange(len(holdout))[:: -max(1, len(holdout) // PROBE_ROWS)]
+    # Whole groups, since a ranked row's probability depends on the rest of its query.
+    groups = holdout["group"].to_numpy()
+    some = np.flatnonzero(groups % max(1, len(holdout) // PROBE_ROWS) == 0)[::-1]
     differences = np.concatenate(
         [
-            reloaded.score(probe)[0] - probe["score"].to_numpy(),
-            reloaded.score(holdout[some])[1] - evaluated[some],
+            reloaded.score(probe).raw - probe["score"].to_numpy(),
+            reloaded.score(holdout[some]).probs - evaluated[some],
         ]
     )
     sentence = "Reloaded, and in another batch, its scores move by at most {value:.1e}."

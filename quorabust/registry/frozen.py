@@ -1,12 +1,33 @@
-"""Load what a freeze recorded: roles, weights and ledger."""
+"""Load what a freeze recorded: kind, roles, weights and ledger."""
 
 import polars as pl
 
 from quorabust.data.ledger import Ledger
 from quorabust.data.roles import RoleName
 from quorabust.data.tables import get_table
+from quorabust.errors import InputError
+from quorabust.kinds import get_kind
+from quorabust.kinds.kind import Kind
+from quorabust.mix.weights import reweight
 from quorabust.registry import schema as t
+from quorabust.settings import Settings
 from quorabust.store import Store
+
+
+def kind_of(split: t.Split) -> Kind:
+    return get_kind(split.kind, tuple(split.features), split.external_version)
+
+
+def kind_to_train(settings: Settings, head: t.Split | None) -> Kind:
+    """A model keeps its kind for good, and its external version until another is declared."""
+    name = settings.kind or (head.kind if head else "pairs")
+    if head and name != head.kind:
+        raise InputError(f'Model "{head.model}" is of {head.kind}; for {name}, use another --name.')
+    version = settings.external.version or (head.external_version if head else None)
+    version = None if version == "none" else version
+    return get_kind(
+        name, get_kind(name).features_to_read(settings.input.features, version), version
+    )
 
 
 def load_ledger(store: Store, split: t.Split | None) -> Ledger:
@@ -22,3 +43,18 @@ def load_role(store: Store, weighting: t.Weighting, name: RoleName) -> pl.DataFr
         return rows
     weights = get_table(store, weighting.weights).filter(pl.col("role") == name)
     return rows.with_columns(weights["weight"])
+
+
+def load_cross_fitted(store: Store, weighting: t.Weighting, folded: pl.Series) -> pl.DataFrame:
+    """The calibration role and, while that is small, the training rows that were `folded`."""
+    kind, rows = kind_of(weighting.split), load_role(store, weighting, "calibration")
+    is_folded = pl.col("row").is_in(folded.implode())
+    if len(rows.filter(~is_folded)) >= kind.cross_fit_below:
+        return rows
+    train = load_role(store, weighting, "train").filter("current", is_folded)
+    rows = pl.concat([rows, train.with_columns(pl.col("group") + len(rows))])
+    if weighting.weights is None:
+        return rows
+    rows = rows.with_columns(role=pl.lit("calibration"), weight=1.0)
+    weights = reweight(rows, get_table(store, weighting.mix.sample), kind).weights
+    return rows if weights is None else rows.with_columns(weight=pl.Series(weights))

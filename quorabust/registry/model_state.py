@@ -47,6 +47,16 @@ class ModelState:
     def promotion(self) -> t.Promotion | None:
         return self.latest(t.Promotion)
 
+    @cached_property
+    def external_version(self) -> str | None:
+        split = self.latest(t.Split)
+        return split.external_version if split else None
+
+    def is_outdated(self, scorer: t.Scorer) -> bool:
+        """Whether it reads scores from a version of the user's own model that is gone."""
+        needed = scorer.external_version
+        return needed is not None and needed != self.external_version
+
     @property
     def live(self) -> t.Version | None:
         return self.promotion.version if self.promotion else None
@@ -100,8 +110,9 @@ class ModelState:
 
     def required_binding(self, version: t.Version) -> Binding:
         """What this version's calibration must have been fitted for, to be promoted today."""
+        scorer = version.training.scorer
         return Binding(
-            scorer=version.training.scorer_digest,
+            scorer="" if self.is_outdated(scorer) else scorer.digest,
             query_mix=self.mix_change.query_mix if self.mix_change else "",
             label_policy=self.policy_change.label_policy if self.policy_change else "",
         )
@@ -112,8 +123,11 @@ class ModelState:
     def why_stale(self, version: t.Version) -> str:
         binding, today = version.calibration.binding, self.required_binding(version)
         policy = self.policy_change.policy.value if self.policy_change else None
+        then, now = version.training.scorer.external_version, self.external_version or "none"
         causes = {
-            "scorer": "for another scorer",
+            "scorer": f'for external version "{then}"; the current one is "{now}"'
+            if then
+            else "for another scorer",
             "query_mix": f"for query mix {binding.query_mix[:12]}; the current one is "
             f"{today.query_mix[:12]}",
             "label_policy": f"under label policy {version.calibration.policy.value}; the current "
@@ -156,6 +170,8 @@ class ModelState:
     def next_command(self, version: t.Version) -> str | None:
         """The next step toward this version being live and current."""
         number, state = version.number, self.state(version)
+        if self.is_outdated(version.training.scorer):
+            return self.command("run SOURCE")
         if self.stale(version):
             return self.command(f"recalibrate --version {number}")
         if state == "live":

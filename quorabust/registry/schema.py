@@ -190,6 +190,8 @@ class Split(Record):
     model: Mapped[str]
     number: Mapped[int]
     kind: Mapped[str]
+    features: Mapped[Names]
+    external_version: Mapped[str | None]
     audit_key: Mapped[str] = _to("audits.ingest_key")
     label_policy: Mapped[str] = _to("label_policies.digest")
     given_audit_key: Mapped[str | None] = _to("audits.ingest_key")
@@ -236,7 +238,7 @@ class Weighting(Record):
     uncovered_share: Mapped[float]
     support: Mapped[Json]
     split: Mapped[Split] = relationship(viewonly=True)
-    mix: Mapped[QueryMix] = relationship(viewonly=True)
+    mix: Mapped[QueryMix] = relationship(viewonly=True, lazy="joined")
 
 
 class Scorer(Record):
@@ -244,6 +246,8 @@ class Scorer(Record):
     digest: Mapped[str] = _to(ARTIFACT, primary_key=True)
     kind: Mapped[str]
     candidate: Mapped[str]
+    external_version: Mapped[str | None]
+    pretrained: Mapped[list[dict[str, Any]]] = mapped_column(JSON)
 
 
 class Training(Record):
@@ -272,6 +276,7 @@ class Calibration(Record):
     rows: Mapped[int]
     effective_rows: Mapped[float]
     segments: Mapped[int]
+    cross_fitted: Mapped[bool]
     policy: Mapped[Policy] = relationship(viewonly=True)
 
     @property
@@ -288,6 +293,8 @@ class Decision(Record):
     ideal_threshold: Mapped[float | None]
     promise: Mapped[str | None]
     caveat: Mapped[str | None]
+    note: Mapped[str | None]
+    options: Mapped[list[dict[str, Any]]] = mapped_column(JSON)
     role: Mapped[str]
     role_hash: Mapped[Hash]
 
@@ -305,6 +312,7 @@ class Contender(Record):
     manifest: Mapped[str] = _to(ARTIFACT)
     tuning_log_loss: Mapped[float]
     tuning_roc_auc: Mapped[float | None]
+    rows_per_second: Mapped[float]
     tuning_also_stopped_training: Mapped[bool]
     training: Mapped[Training] = relationship(viewonly=True)
 

@@ -6,12 +6,12 @@ from typing import Any, TypeAlias
 import sqlalchemy as sa
 from sqlalchemy.orm import joinedload, selectinload
 
+from quorabust.presentation import HEADLINES, headline
 from quorabust.registry import schema as t
 from quorabust.registry.model_state import ModelState
 
 View: TypeAlias = dict[str, Any]
 _COUNTS = ("rows", "tp", "fp", "fn", "tn")
-_HEADLINE = ("roc_auc", "log_loss", "ece", "f1")
 _WAITING_SHOWN = 10
 
 
@@ -72,6 +72,7 @@ def _decision_note(decision: t.Decision) -> str:
     notes = [
         decision.promise and f"On new rows, the threshold promises {decision.promise}.",
         decision.caveat,
+        decision.note,
         decision.review_from is not None
         and f"From {decision.review_from:.4f} up to {decision.threshold:.4f}, a person decides.",
         decision.ideal_threshold is not None
@@ -110,32 +111,35 @@ def details(model: ModelState, version: t.Version) -> View:
             by_subject.setdefault(metric.subject, {})[metric.name] = metric.value
     return {
         "model": model.name,
+        "kind": training.scorer.kind,
         **summary(model, version),
         "refit_of": _number(version.refit_of),
         "scorer": {
             "hash": training.scorer_digest,
             "seed": training.seed,
+            **_fields(training.scorer, "external_version", "pretrained"),
             "trained_on": _data(training.split),
         },
         "calibration": {
             "hash": calibration.digest,
             **_fields(calibration, "method", "role_hash", "rows", "effective_rows", "segments"),
-            **_fields(calibration, "scorer", "query_mix"),
+            **_fields(calibration, "scorer", "query_mix", "cross_fitted"),
             "label_policy": policy_view(calibration.policy),
             "reweighted": version.weighting.weights is not None,
         },
         "decision_policy": {
-            **_fields(version.decision, "objective", "threshold", "role", "role_hash"),
+            **_fields(version.decision, "objective", "threshold", "role", "role_hash", "options"),
             **_fields(version.decision, "review_from", "ideal_threshold", "promise", "caveat"),
             **_fields(version, "tuning_also_stopped_training"),
         },
         "data": _data(version.weighting.split),
+        "label_sampling": version.run.settings["label_sampling"],
         "audit": version.weighting.split.audit.report,
         "contenders": [
             {
                 "candidate": contender.training.scorer.candidate,
                 "scorer": contender.training.scorer_digest,
-                **_fields(contender, "tuning_log_loss", "tuning_roc_auc"),
+                **_fields(contender, "tuning_log_loss", "tuning_roc_auc", "rows_per_second"),
             }
             for contender in contenders
         ],
@@ -179,17 +183,17 @@ def _versions(model: ModelState) -> sa.Select[t.Version]:
 
 
 def listing(model: ModelState) -> list[View]:
-    headline: dict[int, View] = {}
+    figures: dict[int, View] = {}
     query = (
         sa.select(t.Metric.evaluation_id, t.Metric.name, t.Metric.value)
         .join(t.Version, t.Version.id == t.Metric.version_id)
-        .where(t.Version.model == model.name, t.Metric.name.in_(_HEADLINE))
+        .where(t.Version.model == model.name, t.Metric.name.in_(set().union(*HEADLINES)))
         .where(t.Metric.subject == "version", t.Metric.segment.is_(None))
     )
     for evaluation_id, name, value in model.db.execute(query):
-        headline.setdefault(evaluation_id, {})[name] = value
+        figures.setdefault(evaluation_id, {})[name] = value
     return [
-        {**brief(model, version), "holdout": headline.get(version.evaluation.id, {})}
+        {**brief(model, version), "holdout": headline(figures.get(version.evaluation.id, {}))}
         for version in model.db.scalars(_versions(model).order_by(t.Version.number))
     ]
 
@@ -278,6 +282,7 @@ def difference(model: ModelState, first: t.Version, second: t.Version) -> View:
         return {
             "candidate": whole["candidate"],
             "scorer": whole["scorer"]["hash"],
+            "external version": whole["scorer"]["external_version"],
             "snapshot": data["snapshot"],
             **{f"{name} role": role["hash"] for name, role in data["roles"].items()},
             "label policy": str(version.calibration.policy.value),

@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -49,14 +50,14 @@ def _svg(figure: Figure) -> Markup:
     return Markup(re.sub(r' (width|height)="[^"]*"', "", svg[svg.index("<svg") :], count=2))
 
 
-def reliability_diagram(sample: Sample, colour: str) -> Markup:
+def reliability_diagram(sample: Sample, colour: str, event: str) -> Markup:
     bins = [found for found in reliability(sample) if found.weight >= 0.5]
     figure = _figure(4.2)
     top, bottom = figure.subplots(2, sharex=True, height_ratios=(3, 1))
     top.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1)
     predicted, observed = zip(*((b.mean_probability, b.positive_rate) for b in bins), strict=True)
     top.plot(predicted, observed, "o-", color=colour, markersize=5, clip_on=False)
-    top.set(xlim=(0, 1), ylim=(0, 1), ylabel="share that is positive")
+    top.set(xlim=(0, 1), ylim=(0, 1), ylabel=f"share that is {event}")
     # Weights average 1, so these are row counts, as they would be in the current mix.
     counts = [round(found.weight) for found in bins]
     bars = bottom.bar([b.lower + 0.05 for b in bins], counts, 0.09, color=colour, alpha=0.4)
@@ -71,8 +72,10 @@ def _short(count: int) -> str:
     return str(count) if count < 10_000 else f"{count / 1000:.0f}k"
 
 
-def threshold_charts(sample: Sample, policy: DecisionPolicy) -> tuple[Markup, Markup]:
-    """Precision and recall, and cost, against the threshold."""
+def threshold_charts(
+    sample: Sample, policy: DecisionPolicy, is_binary: bool
+) -> tuple[Markup, Markup]:
+    """Against the threshold: precision and recall, and cost; or accuracy, and share withheld."""
     goal, chosen = policy.goal, policy.threshold
     cuts, confusion = sweep(sample, np.union1d(np.linspace(0, 1, 201), [chosen]))
     precision = np.where(confusion.tp + confusion.fp > 0, confusion.precision(), np.nan)
@@ -93,8 +96,29 @@ def threshold_charts(sample: Sample, policy: DecisionPolicy) -> tuple[Markup, Ma
         _legend(figure)
         return _svg(figure)
 
+    if not is_binary:
+        withheld = 1 - (confusion.tp + confusion.fp) / sample.weights.sum()
+        return chart({"accuracy": (precision, BLUE)}, None), chart(
+            {"withheld": (withheld, ORANGE)}, None
+        )
     rates = {"precision": (precision, BLUE), "recall": (confusion.recall(), ORANGE)}
     return chart(rates, None), chart({"cost per row": (cost, BLUE)}, goal.ideal_threshold)
+
+
+def quality_and_speed(contenders: Sequence[Mapping[str, Any]], winner: str) -> Markup:
+    figure = _figure()
+    axes = figure.subplots()
+    for each in contenders:
+        point = (each["rows_per_second"], each["tuning_log_loss"])
+        axes.plot(*point, "o", color=BLUE if each["scorer"] == winner else GREY)
+        axes.annotate(each["candidate"], point, (0, 7), textcoords="offset points", ha="center")
+    rates = [each["rows_per_second"] for each in contenders]
+    axes.set(xscale="log", xlim=(min(rates) / 4, max(rates) * 4))
+    axes.set(xlabel="rows a second", ylabel="log loss on tuning")
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.minorticks_off()
+    axes.margins(y=0.25)
+    return _svg(figure)
 
 
 def _legend(figure: Figure) -> None:

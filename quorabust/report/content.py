@@ -11,10 +11,12 @@ from quorabust.data.tables import get_table, scored
 from quorabust.decision.policy import DecisionPolicy
 from quorabust.kinds import get_kind
 from quorabust.metrics.assessment import assess, intervals
+from quorabust.metrics.bootstrap import Interval, mean_interval
 from quorabust.metrics.probability import ece
 from quorabust.metrics.ranking import pr_auc
 from quorabust.metrics.summary import Metrics, at_threshold
 from quorabust.mix.shift import Shift
+from quorabust.presentation import METRIC_NAMES
 from quorabust.promotion.approvals import failed_gates
 from quorabust.registry import schema as t
 from quorabust.registry import views
@@ -77,8 +79,7 @@ def _shift(model: ModelState, version: t.Version) -> Shift | None:
 
 
 def _holdout(store: Store, version: t.Version, view: views.View) -> dict[str, Any]:
-    evaluation = version.evaluation
-    rows = load_role(store, evaluation.weighting, "final_holdout")
+    evaluation, kind = version.evaluation, get_kind(view["kind"])
     predictions = get_table(store, evaluation.predictions)
     policy = store.get_record(version.decision_digest, DecisionPolicy)
     subjects = {
@@ -87,35 +88,37 @@ def _holdout(store: Store, version: t.Version, view: views.View) -> dict[str, An
         "control": ("Control", view["control"]),
     }
     columns = {
-        title: _with_intervals(scored(rows, predictions[name].to_numpy()), measured["threshold"])
+        title: _with_intervals(predictions.filter(subject=name), measured)
         for name, (title, measured) in subjects.items()
         if measured
     }
-    raw, served = (
-        scored(rows, predictions[name].to_numpy()) for name in ("version_raw", "version")
-    )
+    ours = predictions.filter(subject="version")
+    raw, served = (scored(ours, ours[name].to_numpy()) for name in ("raw", "prob"))
+    event = kind.outcomes.event
     with charts.styled():
-        rates, cost = charts.threshold_charts(served, policy)
+        rates, cost = charts.threshold_charts(served, policy, kind.is_binary)
         pictures = {
-            "before": charts.reliability_diagram(raw, charts.GREY),
-            "after": charts.reliability_diagram(served, charts.BLUE),
+            "before": charts.reliability_diagram(raw, charts.GREY, event),
+            "after": charts.reliability_diagram(served, charts.BLUE, event),
             "rates": rates,
             "cost": cost,
+            "speed": charts.quality_and_speed(view["contenders"], view["scorer"]["hash"]),
         }
-    texts = pl.concat_list(get_kind(evaluation.weighting.split.kind).inputs)
-    rows = rows.select("positive", "weight", texts=texts).hstack(predictions)
+
+    holdout = load_role(store, evaluation.weighting, "final_holdout")
+    label = pl.col("positive" if kind.is_binary else "label").alias("label")
+    rows = holdout.select(label, texts=pl.concat_list(kind.shown).list.drop_nulls()).hstack(ours)
     # Rows that the current mix has all but weighted away would mislead as examples.
     rows = rows.filter(pl.col("weight") > 0.1)
-    marked = pl.col("version") >= policy.threshold
-    right = marked == pl.col("positive")
-    errors = rows.filter(~right)
-    errors = errors.sort((pl.col("version") - pl.col("positive")).abs(), descending=True)
-    flips = rows.clear()
-    if view["live_holdout"]:
-        flips = rows.filter(marked != (pl.col("live") >= view["live_holdout"]["threshold"]))
-        flips = flips.sort((pl.col("version") - pl.col("live")).abs(), descending=True)
+    right = pl.col("says").eq_missing(pl.col("label"))
+    errors = rows.filter(~right & pl.col("says").is_not_null())
+    errors = errors.sort((pl.col("prob") - pl.col("positive")).abs(), descending=True)
+    live = predictions.filter(subject="live").select("at", live="prob", live_says="says")
+    flips = rows.join(live, on="at").filter(pl.col("says").ne_missing(pl.col("live_says")))
+    flips = flips.sort((pl.col("prob") - pl.col("live")).abs(), "at", descending=True)
     return {
         "columns": columns,
+        "is_binary": kind.is_binary,
         "charts": pictures,
         "raw_ece": ece(raw),
         "goal": policy.goal,
@@ -127,13 +130,31 @@ def _holdout(store: Store, version: t.Version, view: views.View) -> dict[str, An
     }
 
 
-def _with_intervals(sample: Sample, threshold: float) -> dict[str, Any]:
+def _with_intervals(answers: pl.DataFrame, measured: views.View) -> dict[str, Any]:
+    """Each figure, with its interval if it is one of a probability and its outcome alone."""
+
     def measure(rows: Sample) -> Metrics:
-        decisions = at_threshold(rows, threshold)
-        rates = {name: decisions[name] for name in ("precision", "recall", "f1")}
+        if "f1" not in measured:
+            return {**assess(rows), "accuracy": rows.mean(rows.labels)}
+        decisions = at_threshold(rows, measured["threshold"])
+        rates = {name: decisions[name] for name in ("precision", "recall", "f1", "accuracy")}
         return {**assess(rows), "pr_auc": pr_auc(rows), **rates}
 
-    return intervals(sample, measure)
+    sample = scored(answers, answers["prob"].to_numpy())
+    spans = intervals(sample, measure) | {
+        "log_loss": mean_interval(sample, answers["loss"].to_numpy())
+    }
+    return {
+        name: _figure(measured.get(name), spans.get(name))
+        for name in METRIC_NAMES
+        if name in measured or name == "slope"
+    }
+
+
+def _figure(value: float | None, span: Interval | None) -> dict[str, str]:
+    if span:
+        return {"value": f"{span.value:.3f}", "span": f"{span.low:.3f} to {span.high:.3f}"}
+    return {"value": "undefined" if value is None else f"{value:.3f}", "span": ""}
 
 
 def history_content(model: ModelState) -> dict[str, Any]:
@@ -150,7 +171,7 @@ def history_content(model: ModelState) -> dict[str, Any]:
                 refits,
                 np.isin(numbers, list(promoted)).tolist(),
             )
-            for name in ("roc_auc", "log_loss", "ece", "f1")
+            for name in dict.fromkeys(name for version in versions for name in version["holdout"])
         }
     return {
         "status": views.status(model),

@@ -6,19 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
-from quorabust.presentation import cell
-
-METRIC_NAMES = {
-    "roc_auc": "ROC-AUC",
-    "pr_auc": "PR-AUC",
-    "log_loss": "Log loss",
-    "brier": "Brier score",
-    "ece": "ECE",
-    "slope": "Calibration slope",
-    "precision": "Precision",
-    "recall": "Recall",
-    "f1": "F1",
-}
+from quorabust.presentation import METRIC_NAMES, cell
 
 
 def _markdown_text(value: object) -> str:

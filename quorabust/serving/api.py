@@ -9,38 +9,18 @@ import prometheus_client as prometheus
 from fastapi import FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 
 import quorabust
-from quorabust.data.cells import MAX_TEXT_CHARACTERS
 from quorabust.errors import InputError
-from quorabust.serving import predictor as scoring
+from quorabust.kinds.kind import Kind
 from quorabust.serving.batcher import Batcher
 from quorabust.serving.decision_log import DecisionLog
 from quorabust.serving.gatekeeper import Gatekeeper, refusal
+from quorabust.serving.requests import Body, body_class
 from quorabust.serving.watcher import Watcher
-
-MAX_PAIRS, MAX_EXPLAINED_PAIRS = 10_000, 256
-Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT_CHARACTERS)]
-Texts = Annotated[list[Text], Field(min_length=1, max_length=MAX_PAIRS, fail_fast=True)]
-Segments = Annotated[
-    list[Annotated[str, Field(max_length=200)] | None], Field(max_length=MAX_PAIRS, fail_fast=True)
-]
-Threshold = Annotated[float, Field(ge=0, le=1)]
-
-
-class PredictRequest(BaseModel):
-    """Equally long lists: pair k is question1[k] with question2[k]."""
-
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-    question1: Texts
-    question2: Texts
-    segments: Segments | None = None
-    threshold: Threshold | None = None
-    explain: bool = False
 
 
 class Refusal(BaseModel):
@@ -57,14 +37,14 @@ class Readiness(BaseModel):
 
 
 class Service:
-    def __init__(self, watcher: Watcher, log: DecisionLog | None) -> None:
-        self.watcher, self.log, self.batcher = watcher, log, Batcher()
+    def __init__(self, watcher: Watcher, log: DecisionLog | None, kind: Kind) -> None:
+        self.watcher, self.log, self.kind, self.batcher = watcher, log, kind, Batcher()
         self.registry = registry = prometheus.CollectorRegistry()
         self.responses = prometheus.Counter(
             "quorabust_responses", "Responses, by status.", ["status"], registry=registry
         )
-        self.pairs = prometheus.Counter(
-            "quorabust_pairs", "Pairs scored, by version.", ["version"], registry=registry
+        self.rows = prometheus.Counter(
+            "quorabust_rows", "Rows scored, by version.", ["version"], registry=registry
         )
         self.seconds = prometheus.Histogram(
             "quorabust_scoring_seconds", "From a valid request to its answer.", registry=registry
@@ -91,32 +71,27 @@ class Service:
             problems=problems,
         )
 
-    async def predict(
-        self, body: PredictRequest, threshold: float | None, explain: bool
-    ) -> Response:
+    async def predict(self, body: Body, threshold: float | None, explain: bool) -> Response:
         started, predictor = time.perf_counter(), self.watcher.current.predictor
         if predictor is None:
             return refusal(503, "No version is live, or it can't be loaded; see /ready.")
-        if None not in (threshold, body.threshold) and threshold != body.threshold:
-            raise InputError("The query string and the body give different thresholds.")
-        query = scoring.Query(
-            (body.question1, body.question2),
-            [None] * len(body.question1) if body.segments is None else body.segments,
-            body.threshold if threshold is None else threshold,
-            explain or body.explain,
-        )
-        if query.explain and len(body.question1) > MAX_EXPLAINED_PAIRS:
-            raise InputError(f"At most {MAX_EXPLAINED_PAIRS} pairs can be explained at once.")
+        if predictor.kind.name != self.kind.name:
+            return refusal(
+                503, f"The live version is of {predictor.kind.name}; restart the server."
+            )
+        query = body.as_query(self.kind, threshold, explain)
         prediction = await self.batcher.predict(predictor, query)
         if self.log:
-            self.log.record(prediction, query, predictor.kind.inputs)
-        self.pairs.labels(prediction.version).inc(len(prediction.probs))
+            self.log.record(prediction, query, predictor)
+        self.rows.labels(prediction.version).inc(len(prediction.probs))
         self.seconds.observe(time.perf_counter() - started)
         return Response(to_json(prediction), media_type="application/json")
 
 
-def create_app(watcher: Watcher, log: DecisionLog | None, api_key: str | None) -> FastAPI:
-    service = Service(watcher, log)
+def create_app(
+    watcher: Watcher, log: DecisionLog | None, api_key: str | None, kind: Kind
+) -> FastAPI:
+    service = Service(watcher, log, kind)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -132,14 +107,17 @@ def create_app(watcher: Watcher, log: DecisionLog | None, api_key: str | None) -
     keyed: dict[str, Any] = {"security": [{"key": []}]} if api_key else {}
 
     @app.post(
-        "/predict", response_model=scoring.Prediction, responses=refusals, openapi_extra=keyed
+        "/predict",
+        response_model=kind.outcomes.answer_class,
+        responses=refusals,
+        openapi_extra=keyed,
     )
     async def predict(
-        body: PredictRequest,
+        body: body_class(kind),  # type: ignore[valid-type]
         threshold: Annotated[float | None, Query(ge=0, le=1)] = None,
         explain: bool = False,
     ) -> Response:
-        """Score pairs. One version answers the whole request."""
+        """Score rows. One version answers the whole request."""
         return await service.predict(body, threshold, explain)
 
     @app.get("/health")

@@ -1,6 +1,7 @@
 """Score files of any size, a batch at a time."""
 
 import tempfile
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,11 +10,10 @@ from typing import BinaryIO
 
 import polars as pl
 
-from quorabust.data import cells
-from quorabust.data.reader import Batch, read_batches
-from quorabust.data.snapshot import parse_inputs
+from quorabust.data.reader import Batch
 from quorabust.data.sources import Source, check_names
 from quorabust.data.tables import append_csv
+from quorabust.data.units import whole_units
 from quorabust.errors import InputError
 from quorabust.files import atomic_write
 from quorabust.serving.predictor import Predictor
@@ -31,6 +31,14 @@ class BatchSummary:
     unscored: int = 0
     first_unscored: str | None = None
 
+    def count(self, batch: Batch, says: pl.Series, error: pl.Series) -> None:
+        self.rows += len(error)
+        self.positive += says.count() if says.dtype == pl.String else int(says.sum())
+        self.unscored += error.count()
+        if error.count() and not self.first_unscored:
+            first = error.is_not_null().arg_true()[0]
+            self.first_unscored = f"{batch.place(first)}: {error[first]}"
+
     def __str__(self) -> str:
         lines = [
             f"Version {self.version} marked {self.positive:,} of {self.rows:,} rows at threshold "
@@ -46,6 +54,10 @@ class BatchSummary:
         return "\n".join(lines)
 
 
+# Turns each batch of rows into its `results`, in order. It may read a few batches ahead.
+Mapper = Callable[[Iterator[pl.DataFrame], float], Iterable[pl.DataFrame]]
+
+
 def score_sources(
     predictor: Predictor,
     sources: Sequence[Source],
@@ -53,29 +65,54 @@ def score_sources(
     out: str,
     threshold: float | None = None,
     on_rows: Callable[[int], object] = lambda rows: None,
+    elsewhere: Mapper | None = None,
 ) -> BatchSummary:
     """Every input row and column comes out, in order. `out` appears whole or not at all."""
-    write = _WRITERS.get(Path(out).suffix.lower())
+    write, kind = _WRITERS.get(Path(out).suffix.lower()), predictor.kind
     if write is None:
         raise InputError(f"{out}: the output's name must end in .csv or .parquet.")
     if any(source.is_at(out) for source in sources):
         raise InputError(f"{out} is also the input; write the scores to another file.")
     cut, _ = predictor.threshold(threshold)
     summary = BatchSummary(out, predictor.version, cut, predictor.stale)
+    waiting: deque[tuple[Batch, pl.Series]] = deque()
+
+    def sound_rows() -> Iterator[pl.DataFrame]:
+        schema = None
+        for batch in whole_units(sources, kind, kind.scoring_columns, settings):
+            schema = schema or batch.original.schema
+            if batch.original.schema != schema:
+                raise InputError(f"{batch.source.name} has other columns than {sources[0].name}.")
+            rows = kind.parse_inputs(batch.cells)
+            waiting.append((batch, rows["fault"].alias("error")))
+            yield rows.filter(pl.col("fault").is_null())
 
     def scored() -> Iterator[pl.DataFrame]:
-        schema = None
-        for source in sources:
-            for batch in read_batches(source, predictor.kind.scoring_columns, settings):
-                schema = schema or batch.original.schema
-                if batch.original.schema != schema:
-                    raise InputError(f"{source.name} has other columns than {sources[0].name}.")
-                yield _score_batch(predictor, batch, summary)
-                on_rows(len(batch.lines))
+        rows = sound_rows()
+        for found in (
+            elsewhere(rows, cut) if elsewhere else (results(predictor, r, cut) for r in rows)
+        ):
+            batch, error = waiting.popleft()
+            summary.count(batch, found[predictor.outcomes.decision], error)
+            yield _beside_input(batch, found, error)
+            on_rows(len(error))
 
     with _destination(out) as file:
         write(scored(), file)
     return summary
+
+
+def results(predictor: Predictor, rows: pl.DataFrame, threshold: float) -> pl.DataFrame:
+    outcomes, scores = predictor.outcomes, predictor.score(rows)
+    decisions = outcomes.decide(scores, predictor.decision.cuts.moved_to(threshold))
+    return pl.DataFrame(
+        [
+            pl.Series(name, values.tolist(), pl.String)
+            if values.dtype == object
+            else pl.Series(name, values)
+            for name, values in outcomes.columns(scores, decisions).items()
+        ]
+    ).cast({pl.Boolean: pl.Int8})
 
 
 @contextmanager
@@ -94,39 +131,22 @@ def _destination(out: str) -> Iterator[BinaryIO]:
         S3Store(f"s3://{bucket}").upload(path, key)
 
 
-def _score_batch(predictor: Predictor, batch: Batch, summary: BatchSummary) -> pl.DataFrame:
-    rows, label = parse_inputs(batch.cells, predictor.kind), predictor.kind.label
-    error = cells.faults(rows, predictor.kind.inputs)
-    sound = error.is_null()
-    blank = pl.repeat(None, len(rows), dtype=pl.Float64, eager=True)
-    raw, prob = (
-        blank.clone().scatter(sound.arg_true(), values)
-        for values in predictor.score(rows.filter(sound))
-    )
-    positive = (prob >= summary.threshold).cast(pl.Int8)
-    results = pl.DataFrame({"raw_prob": raw, "prob": prob, label: positive, "error": error})
-    cuts = predictor.decision.cuts
-    if (
-        summary.threshold == cuts.threshold
-        and (reviewed := cuts.for_review(prob.to_numpy())) is not None
-    ):
-        review = pl.Series("needs_review", reviewed, pl.Int8).set(~sound, None)
-        results.insert_column(3, review)
-    summary.rows += len(rows)
-    summary.positive += int(positive.sum())
-    summary.unscored += error.count()
-    if error.count() and not summary.first_unscored:
-        first = (~sound).arg_true()[0]
-        summary.first_unscored = f"{batch.place(first)}: {error[first]}"
+def _beside_input(batch: Batch, found: pl.DataFrame, error: pl.Series) -> pl.DataFrame:
+    if error.count():
+        sound = error.is_null()
+        found = found.select(
+            pl.all().gather((sound.cum_sum().cast(pl.Int64) - 1).set(~sound, None))
+        )
+    found = found.with_columns(error)
     # A labelled input keeps its labels, under another name.
     names = list(batch.original.columns)
     for k, name in enumerate(names):
-        if name in results.columns:
-            while name in names or name in results.columns:
+        if name in found.columns:
+            while name in names or name in found.columns:
                 name = f"input_{name}"
             names[k] = name
     kept = [column.alias(name) for column, name in zip(batch.original, names, strict=True)]
-    return pl.DataFrame([*kept, *results])
+    return pl.DataFrame([*kept, *found])
 
 
 def _write_csv(parts: Iterable[pl.DataFrame], file: BinaryIO) -> None:

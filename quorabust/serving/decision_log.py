@@ -22,7 +22,10 @@ from quorabust.registry.schema import Utc
 from quorabust.settings import Settings
 
 if TYPE_CHECKING:
-    from quorabust.serving.predictor import Prediction, Query
+    from quorabust.kinds.kind import Kind
+    from quorabust.serving.answer import Answer
+    from quorabust.serving.predictor import Predictor
+    from quorabust.serving.query import Query
 
 _TABLES = sa.MetaData()
 DECISIONS = sa.Table(
@@ -35,6 +38,7 @@ DECISIONS = sa.Table(
     sa.Column("version_hash", sa.String(64), nullable=False),
     sa.Column("stale", sa.Boolean),
     sa.Column("probs", sa.JSON, nullable=False),
+    sa.Column("decided", sa.JSON, nullable=False),
     sa.Column("decision_threshold", sa.Double, nullable=False),
     sa.Column("decision_threshold_source", sa.Text, nullable=False),
 )
@@ -46,7 +50,7 @@ TRAFFIC = sa.Table(
     sa.Column("inputs", sa.JSON, nullable=False),
 )
 _FLUSH_SECONDS, _PURGE_SECONDS = 0.5, 600
-_MAX_WAITING_PAIRS = 2_000_000
+_MAX_WAITING_SCORES = 2_000_000
 _NEWEST_TRAFFIC = 5000
 
 
@@ -65,21 +69,20 @@ class DecisionLog:
         self._queued = self._written = 0
         self._purged_at: float | None = None
 
-    def record(self, prediction: "Prediction", query: "Query", names: tuple[str, ...]) -> None:
-        if self._queued - self._written > _MAX_WAITING_PAIRS:
+    def record(self, answer: "Answer", query: "Query", predictor: "Predictor") -> None:
+        if self._queued - self._written > _MAX_WAITING_SCORES:
             self.dropped += 1
             return
-        stamp = {"at": datetime.now(UTC), "model": self.model}
-        facts = {c.name: getattr(prediction, c.name) for c in DECISIONS.c if c.name not in stamp}
-        self._queue(DECISIONS, facts | stamp, len(prediction.probs))
+        stamp, main = {"at": datetime.now(UTC), "model": self.model}, predictor.outcomes.decision
+        known = {**stamp, "decided": {main: getattr(answer, main)}}
+        facts = {c.name: getattr(answer, c.name) for c in DECISIONS.c if c.name not in known}
+        self._queue(DECISIONS, facts | known, len(answer.probs))
         if share := self.settings.traffic_sample:
-            for row in zip(*query.texts, query.segments, strict=True):
-                if random.random() < share:
-                    inputs = dict(zip((*names, "segment"), row, strict=True))
-                    self._queue(TRAFFIC, {"inputs": inputs, **stamp}, 0)
+            for inputs in _sampled(query, predictor.kind, share, answer.request_id):
+                self._queue(TRAFFIC, {"inputs": inputs, **stamp}, len(inputs))
 
-    def _queue(self, table: sa.Table, row: dict[str, Any], pairs: int) -> None:
-        size = 20 + pairs  # a row itself takes the memory of about twenty probabilities
+    def _queue(self, table: sa.Table, row: dict[str, Any], scores: int) -> None:
+        size = 20 + scores  # a row itself takes the memory of about twenty probabilities
         self._queued += size
         self._waiting.append((table, row, size))
 
@@ -164,3 +167,19 @@ class DecisionLog:
             return []
         with self.database.transaction(write=False) as connection:
             return [dict(row) for row in connection.execute(query).mappings()]
+
+
+def _sampled(query: "Query", kind: "Kind", share: float, request: str) -> Iterator[dict[str, Any]]:
+    """Rankings are kept a whole request at a time, under ids that no other request shares."""
+    columns = {
+        **{name: (query.features or {})[name] for name in kind.features or ()},
+        **dict(zip(kind.texts, query.texts, strict=True)),
+        **query.optional_texts,
+        "segment": query.segments,
+    }
+    if kind.unit:
+        columns[kind.unit] = [f"{request} {name}" for name in columns[kind.unit]]
+        share = random.random() < share
+    for row in zip(*columns.values(), strict=True):
+        if random.random() < share:
+            yield dict(zip(columns, row, strict=True))

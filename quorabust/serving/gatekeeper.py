@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 MAX_BODY_BYTES = 16 << 20
 _OPEN_PATHS = ("/health", "/ready", "/openapi.json", "/docs")
-_TOO_LARGE = f"The body is over {MAX_BODY_BYTES >> 20} MiB; send fewer pairs at a time."
+_TOO_LARGE = f"The body is over {MAX_BODY_BYTES >> 20} MiB; send fewer rows at a time."
 
 
 def refusal(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:

@@ -3,58 +3,27 @@
 import math
 import os
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property
+from typing import Any
 
 import polars as pl
 
-from quorabust.arrays import Floats
+from quorabust.arrays import Array
 from quorabust.calibration.bound import Calibration
-from quorabust.data import cells
 from quorabust.decision.policy import DecisionPolicy
 from quorabust.digests import Digest
 from quorabust.errors import InputError, IntegrityError
-from quorabust.kinds import get_kind
-from quorabust.kinds.artifacts import load_scorer
-from quorabust.kinds.kind import Explanation, Kind, Scorer
+from quorabust.kinds.artifacts import load_scorer, read_manifest
+from quorabust.kinds.kind import Kind
+from quorabust.kinds.outcomes import Outcomes, Scores
+from quorabust.kinds.scorer import Scorer
+from quorabust.serving.answer import Answer, ThresholdSource
 from quorabust.serving.manifest import VersionManifest
+from quorabust.serving.query import Query, as_rows
 from quorabust.store import Artifacts
-
-ThresholdSource = Literal["request", "artifact", "environment", "default"]
-
-
-@dataclass(frozen=True)
-class Query:
-    """One caller's pairs, as equally long lists."""
-
-    texts: tuple[list[str], ...]
-    segments: list[str | None]
-    threshold: float | None = None
-    explain: bool = False
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """`calibrated_probs` is None when the evidence picked the identity map.
-
-    `needs_review` is None unless the version has a three-way policy and its threshold is used.
-    """
-
-    probs: list[float]
-    raw_probs: list[float]
-    calibrated_probs: list[float] | None
-    is_duplicate: list[bool]
-    needs_review: list[bool] | None
-    decision_threshold: float
-    decision_threshold_source: ThresholdSource
-    probability_source: Literal["raw", "calibrated"]
-    version: int | None
-    version_hash: Digest
-    stale: bool | None
-    request_id: str
-    explanations: list[Explanation] | None
 
 
 @dataclass(frozen=True)
@@ -68,6 +37,7 @@ class Predictor:
     digest: Digest
     version: int | None = None
     stale: bool | None = None
+    is_neural: bool = False
 
     @classmethod
     def load(
@@ -78,13 +48,20 @@ class Predictor:
         if calibration.binding.scorer != manifest.scorer:
             raise IntegrityError(f"Version {digest[:12]} has another scorer's calibration.")
         decision = store.get_record(manifest.decision, DecisionPolicy)
-        scorer = load_scorer(store, manifest.scorer)
-        return cls(get_kind(manifest.kind), scorer, calibration, decision, digest, version, stale)
+        made, scorer = read_manifest(store, manifest.scorer), load_scorer(store, manifest.scorer)
+        neural = bool(made.pretrained)
+        return cls(made.reads, scorer, calibration, decision, digest, version, stale, neural)
 
-    def score(self, rows: pl.DataFrame) -> tuple[Floats, Floats]:
-        """Raw scores and probabilities of rows as the reader gives them."""
-        raw = self.scorer.score(rows)
-        return raw, self.calibration(raw, rows["segment"].to_list())
+    @cached_property
+    def outcomes(self) -> Outcomes:
+        return self.kind.outcomes
+
+    def score(self, rows: pl.DataFrame) -> Scores:
+        """Of rows as the reader gives them."""
+        return self.outcomes.score(self.scorer, self.calibration, rows)
+
+    def says(self, scores: Scores) -> Array:
+        return self.outcomes.says(scores, self.decision.cuts)
 
     def threshold(self, requested: float | None) -> tuple[float, ThresholdSource]:
         if requested is not None:
@@ -100,33 +77,49 @@ class Predictor:
 
     def predict(
         self,
-        question1: str | Iterable[str],
-        question2: str | Iterable[str],
+        *texts: object,
         segments: str | Iterable[str | None] | None = None,
         threshold: float | None = None,
         explain: bool = False,
-    ) -> Prediction:
-        """Score one pair, or two equally long lists. Results are always lists."""
-        texts = tuple(
-            [side] if isinstance(side, str) else list(side) for side in (question1, question2)
+        features: Mapping[str, Any] | None = None,
+        external_version: str | None = None,
+        **named: object,
+    ) -> Answer:
+        """Score one row, or equally long lists. Results are always lists.
+
+        Give `question1` and `question2`, or `text`, or `query_id`, in that order or by name.
+        """
+        kind = self.kind
+        given = {**dict(zip(kind.shown, texts, strict=False)), **named}
+        if len(given) < len(texts) + len(named) or not {*kind.texts} <= {*given} <= {*kind.shown}:
+            raise InputError(f"A model of {kind.name} takes {' and '.join(kind.texts)}.")
+        lists = _as_lists({**given, "segment": segments}, features)
+        required = tuple(lists.pop(name) for name in kind.texts)
+        query = Query(
+            required, lists.pop("segment"), threshold, explain, lists, features, external_version
         )
-        if segments is None or isinstance(segments, str):
-            segments = [segments] * len(texts[0])
-        (answer,) = self.answer([Query(texts, list(segments), threshold, explain)])
+        (answer,) = self.answer([query])
         if isinstance(answer, InputError):
             raise answer
         return answer
 
-    def answer(self, queries: Sequence[Query]) -> list[Prediction | InputError]:
+    def warm_up(self) -> None:
+        """So that no caller pays for the first use."""
+        features = dict.fromkeys(self.kind.features or (), (0.5,))
+        self.predict(*("warm up" for _ in self.kind.texts), features=features)
+
+    def answer(self, queries: Sequence[Query]) -> list[Answer | InputError]:
         """Score several callers' rows in one pass. One caller's fault never touches another."""
+        if self.kind.unit and len(queries) > 1:  # two callers may use the same query id
+            return [answer for query in queries for answer in self.answer([query])]
         try:
-            rows = self._rows(queries)
-            raw, probabilities = self.score(rows)
-            answers, start = [], 0
+            rows = as_rows(queries, self.kind)
+            scores, answers, start = self.score(rows), [], 0
             for query in queries:
                 part = slice(start, start := start + len(query.segments))
-                explanations = self.scorer.explain(rows[part]) if query.explain else None
-                answers.append(self._decide(query, raw[part], probabilities[part], explanations))
+                answers.append(
+                    self._decide(query, scores[part], rows[part] if query.explain else None)
+                )
             return [*answers]
         except InputError as error:
             if len(queries) == 1:
@@ -134,50 +127,29 @@ class Predictor:
             middle = len(queries) // 2
             return self.answer(queries[:middle]) + self.answer(queries[middle:])
 
-    def _rows(self, queries: Sequence[Query]) -> pl.DataFrame:
-        names = self.kind.inputs
-        for query in queries:
-            counts = [*map(len, query.texts), len(query.segments)]
-            for name, count in zip((*names, "segments"), counts, strict=True):
-                if count != counts[0]:
-                    raise InputError(f"{names[0]} has {counts[0]} values, and {name} has {count}.")
-        # All sides go through the cleaning together, since each call has a fixed cost.
-        sides = [text for k in range(len(names)) for q in queries for text in q.texts[k]]
-        segments = [segment for query in queries for segment in query.segments]
-        try:
-            texts, named = pl.Series(sides, dtype=pl.String), pl.Series(segments, dtype=pl.String)
-        except (TypeError, UnicodeError):
-            raise InputError(f"{', '.join(names)} and segments must hold text.") from None
-        (texts, usable), count = cells.checked_text(texts), len(segments)
-        if not usable.all():
-            side, index = divmod((~usable).arg_true()[0], count)
-            fault = cells.fault(names[side], texts[side * count + index])
-            raise InputError(f"At index {index}, {fault}.")
-        columns = {name: texts.slice(k * count, count) for k, name in enumerate(names)}
-        return pl.DataFrame({**columns, "segment": cells.name(named)})
-
-    def _decide(
-        self,
-        query: Query,
-        raw: Floats,
-        probabilities: Floats,
-        explanations: list[Explanation] | None,
-    ) -> Prediction:
+    def _decide(self, query: Query, scores: Scores, to_explain: pl.DataFrame | None) -> Answer:
         cut, source = self.threshold(query.threshold)
-        reviewed = self.decision.cuts.for_review(probabilities) if source == "artifact" else None
-        probs, identity = probabilities.tolist(), self.calibration.is_identity
-        return Prediction(
-            probs=probs,
-            raw_probs=raw.tolist(),
-            calibrated_probs=None if identity else probs,
-            is_duplicate=(probabilities >= cut).tolist(),
-            needs_review=None if reviewed is None else reviewed.tolist(),
+        decisions = self.outcomes.decide(scores, self.decision.cuts.moved_to(cut))
+        return self.outcomes.answer_class(
+            **self.outcomes.response(scores, decisions, self.calibration.is_identity),
             decision_threshold=cut,
             decision_threshold_source=source,
-            probability_source="raw" if identity else "calibrated",
             version=self.version,
             version_hash=self.digest,
             stale=self.stale,
             request_id=uuid.uuid4().hex,
-            explanations=explanations,
+            explanations=None if to_explain is None else self.scorer.explain(to_explain),
         )
+
+
+def _as_lists(given: dict[str, object], features: Mapping[str, Any] | None) -> dict[str, list[Any]]:
+    """A lone value stands for every row: one question against many, or one query's id."""
+    lists = {
+        name: list(value)
+        for name, value in given.items()
+        if isinstance(value, Iterable) and not isinstance(value, str)
+    }
+    numbers = () if features is None else (features[name] for name in features)
+    sized = (*lists.values(), *(values for values in numbers if isinstance(values, Sized)))
+    count = len(sized[0]) if sized else 1
+    return {name: lists.get(name, [value] * count) for name, value in given.items()}

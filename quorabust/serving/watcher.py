@@ -54,7 +54,7 @@ class Watcher:
             loaded = Predictor.load(self.workspace.store, digest, number, stale)
         except QuorabustError as error:
             return InService(held, f"Live version {number} can't be loaded. {error.message}")
-        loaded.predict("warm", "up")  # so that no caller pays for the first use
+        loaded.warm_up()
         return InService(loaded)
 
     @contextmanager

@@ -11,6 +11,9 @@ from pydantic import BaseModel, ValidationError
 from quorabust.digests import Digest, canonical_json, digest_of
 from quorabust.errors import IntegrityError
 
+# Rows on their way to or from a worker. Only a killed run leaves any behind.
+SCRATCH = "scratch/"
+
 Record = TypeVar("Record", bound=BaseModel)
 
 

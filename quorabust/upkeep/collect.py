@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 from quorabust.digests import fingerprint
 from quorabust.errors import Refused
 from quorabust.registry import schema as t
-from quorabust.store.base import Store, StoredObject
+from quorabust.store.base import SCRATCH, Store, StoredObject
 from quorabust.workspace import Workspace
 
 _CLAIMS = "registries/"
@@ -42,6 +42,7 @@ def collect_garbage(workspace: Workspace, grace: timedelta, dry_run: bool) -> li
             )
         named = {Store.key_of(d) for d in model.db.scalars(sa.select(t.Artifact.digest))}
     unnamed = [o for o in store.objects("sha256/") if o.key not in named and o.written_at <= cutoff]
+    unnamed += [o for o in store.objects(SCRATCH) if o.written_at <= cutoff]
     if dry_run:
         return unnamed
     removed = []

@@ -12,16 +12,8 @@ from rapidfuzz import distance, process
 from quorabust.arrays import Array, Bools, Keys, run_starts
 from quorabust.data.cells import TEXT, computed_with
 from quorabust.data.keys import combine, hashes
-from quorabust.kinds.pairs.words import (
-    CLEANED,
-    FIRST_ONLY,
-    SECOND_ONLY,
-    SHARED,
-    Overlap,
-    Words,
-    both_sides,
-    split,
-)
+from quorabust.kinds.pairs.overlap import FIRST_ONLY, SECOND_ONLY, SHARED, Overlap, both_sides
+from quorabust.kinds.words import CLEANED, Words, split
 
 BITS = 20
 VIEWS = ("word", "stem", "bigram")

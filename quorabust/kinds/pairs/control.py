@@ -9,9 +9,9 @@ import polars as pl
 
 from quorabust.arrays import Floats
 from quorabust.kinds.chunks import chunks, in_parallel
-from quorabust.kinds.kind import Explanation
 from quorabust.kinds.pairs.five_features import PairFeatureBuilder
-from quorabust.kinds.pairs.words import both_sides
+from quorabust.kinds.pairs.overlap import both_sides
+from quorabust.kinds.scorer import Explanation, Lesson
 from quorabust.kinds.trees import Trees
 
 # Five columns give a second thread nothing to do, and other candidates train at the same time.
@@ -25,7 +25,8 @@ class Control:
     trees: Trees
 
     @classmethod
-    def fit(cls, train: pl.DataFrame, tuning: pl.DataFrame, seed: int) -> Self:
+    def fit(cls, lesson: Lesson) -> Self:
+        train, tuning, seed = lesson.train, lesson.tuning, lesson.settings.seed
         builder = PairFeatureBuilder().fit(both_sides(train))
         fitting, stopping = (
             (builder.transform_pairs(rows["question1"], rows["question2"]), rows)

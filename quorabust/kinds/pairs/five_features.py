@@ -12,7 +12,8 @@ from quorabust.data.keys import combine, hashes
 from quorabust.errors import InputError
 from quorabust.kinds.artifacts import array_files, read_array
 from quorabust.kinds.chunks import chunks, in_parallel
-from quorabust.kinds.pairs.words import CLEANED, Words, both_sides, jaccard, split
+from quorabust.kinds.pairs.overlap import both_sides, jaccard
+from quorabust.kinds.words import CLEANED, Words, split
 
 _PIECES = split(CLEANED, by_character=False)
 

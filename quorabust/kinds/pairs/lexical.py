@@ -10,11 +10,11 @@ import polars as pl
 from quorabust.arrays import Array, Floats
 from quorabust.kinds.artifacts import array_files, read_array
 from quorabust.kinds.chunks import chunks, in_parallel
-from quorabust.kinds.kind import Explanation
 from quorabust.kinds.pairs import term_model
 from quorabust.kinds.pairs.comparison import BITS, VIEWS, Comparison, Features
 from quorabust.kinds.pairs.rarity import Rarity
 from quorabust.kinds.pairs.term_model import Entries
+from quorabust.kinds.scorer import Explanation, Lesson
 from quorabust.kinds.trees import Trees
 
 _TREES = {
@@ -35,6 +35,19 @@ class LexicalFeatures:
         features, entries = _unlearned(Comparison.of(rows), self.rarity)
         return features | entries.features(self.term_weights[entries.column])
 
+    def matrix(self, rows: pl.DataFrame) -> Array:
+        return np.vstack(in_parallel(lambda part: _matrix(self(part)), chunks(rows)))
+
+    def to_files(self) -> dict[str, bytes]:
+        idf = self.rarity.idf.ravel()
+        tables = _packed("idf", idf, idf.max()) | _packed("term_weights", self.term_weights, 0)
+        return array_files(tables)
+
+    @classmethod
+    def from_files(cls, files: Mapping[str, bytes]) -> Self:
+        idf = _unpacked(files, "idf", len(VIEWS) << BITS).reshape(len(VIEWS), -1)
+        return cls(Rarity(idf), _unpacked(files, "term_weights", term_model.SIZE))
+
 
 @dataclass(frozen=True)
 class Lexical:
@@ -42,14 +55,9 @@ class Lexical:
     trees: Trees
 
     @classmethod
-    def fit(cls, train: pl.DataFrame, tuning: pl.DataFrame, seed: int) -> Self:
-        features, training = _fit_features(train, seed)
-        stopping = np.vstack(in_parallel(lambda part: _matrix(features(part)), chunks(tuning)))
-        # Smaller steps fit a little better, and on few rows they cost little time.
-        eta = float(np.clip(len(train) / 600_000, 0.05, 0.12))
-        parameters = {**_TREES, "eta": eta, "seed": seed}
-        trees = Trees.fit((training, train), (stopping, tuning), parameters, round(18 / eta))
-        return cls(features, trees)
+    def fit(cls, lesson: Lesson) -> Self:
+        features, training = fit_features(lesson.train, lesson.settings.seed)
+        return cls(features, fit_trees(lesson, training, features.matrix(lesson.tuning)))
 
     def score(self, rows: pl.DataFrame) -> Floats:
         return np.concatenate(
@@ -61,21 +69,22 @@ class Lexical:
         return self.trees.explain(_matrix(features), list(features))
 
     def to_files(self) -> dict[str, bytes]:
-        idf = self.features.rarity.idf.ravel()
-        tables = {
-            **_packed("idf", idf, idf.max()),
-            **_packed("term_weights", self.features.term_weights, 0),
-        }
-        return {**array_files(tables), "trees.ubj": self.trees.to_bytes()}
+        return {**self.features.to_files(), "trees.ubj": self.trees.to_bytes()}
 
     @classmethod
     def from_files(cls, files: Mapping[str, bytes]) -> Self:
-        idf = _unpacked(files, "idf", len(VIEWS) << BITS).reshape(len(VIEWS), -1)
-        features = LexicalFeatures(Rarity(idf), _unpacked(files, "term_weights", term_model.SIZE))
-        return cls(features, Trees.from_bytes(files["trees.ubj"]))
+        return cls(LexicalFeatures.from_files(files), Trees.from_bytes(files["trees.ubj"]))
 
 
-def _fit_features(train: pl.DataFrame, seed: int) -> tuple[LexicalFeatures, Array]:
+def fit_trees(lesson: Lesson, training: Array, stopping: Array) -> Trees:
+    # Smaller steps fit a little better, and on few rows they cost little time.
+    eta = float(np.clip(len(training) / 600_000, 0.05, 0.12))
+    parameters = {**_TREES, "eta": eta, "seed": lesson.settings.seed}
+    fitting, tuning = (training, lesson.train), (stopping, lesson.tuning)
+    return Trees.fit(fitting, tuning, parameters, round(18 / eta))
+
+
+def fit_features(train: pl.DataFrame, seed: int) -> tuple[LexicalFeatures, Array]:
     comparisons = in_parallel(Comparison.of, chunks(train))
     rarity = Rarity.fit(comparisons)
     plain, entries = zip(*in_parallel(lambda c: _unlearned(c, rarity), comparisons), strict=True)

@@ -8,7 +8,7 @@ import polars as pl
 
 from quorabust.arrays import Array
 from quorabust.kinds.pairs.comparison import BITS, VIEWS, Comparison, Features, by_side
-from quorabust.kinds.pairs.words import FIRST_ONLY, SECOND_ONLY, SHARED
+from quorabust.kinds.pairs.overlap import FIRST_ONLY, SECOND_ONLY, SHARED
 
 # A training pair counts toward its own terms' frequency and a new pair doesn't. Below this
 # many questions all terms are equally rare, which hides that difference from the trees.

@@ -9,7 +9,7 @@ import scipy
 from quorabust.arrays import Array, Bools, Ints, group_folds, run_starts
 from quorabust.kinds.chunks import in_parallel
 from quorabust.kinds.pairs.comparison import BITS, VIEWS, Comparison, Features
-from quorabust.kinds.pairs.words import SHARED
+from quorabust.kinds.pairs.overlap import SHARED
 from quorabust.kinds.sparse_logistic import SparseLogistic
 
 _FOLDS = 4

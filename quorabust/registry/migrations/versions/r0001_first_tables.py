@@ -54,6 +54,8 @@ def upgrade() -> None:
         sa.Column("ideal_threshold", sa.Double()),
         sa.Column("promise", sa.Text()),
         sa.Column("caveat", sa.Text()),
+        sa.Column("note", sa.Text()),
+        sa.Column("options", sa.JSON(), nullable=False),
         sa.Column("role", sa.Text(), nullable=False),
         sa.Column("role_hash", sa.String(length=64), nullable=False),
         sa.PrimaryKeyConstraint("digest", name="pk_decision_policies"),
@@ -97,6 +99,8 @@ def upgrade() -> None:
         ),
         sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("candidate", sa.Text(), nullable=False),
+        sa.Column("external_version", sa.Text()),
+        sa.Column("pretrained", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("digest", name="pk_scorers"),
     )
     op.create_table(
@@ -142,6 +146,7 @@ def upgrade() -> None:
         sa.Column("rows", sa.Integer(), nullable=False),
         sa.Column("effective_rows", sa.Double(), nullable=False),
         sa.Column("segments", sa.Integer(), nullable=False),
+        sa.Column("cross_fitted", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("digest", name="pk_calibrations"),
     )
     op.create_table(
@@ -197,6 +202,8 @@ def upgrade() -> None:
         sa.Column("model", sa.Text(), nullable=False),
         sa.Column("number", sa.Integer(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("features", sa.JSON(), nullable=False),
+        sa.Column("external_version", sa.Text()),
         sa.Column(
             "audit_key",
             sa.String(length=64),
@@ -391,6 +398,7 @@ def upgrade() -> None:
         ),
         sa.Column("tuning_log_loss", sa.Double(), nullable=False),
         sa.Column("tuning_roc_auc", sa.Double()),
+        sa.Column("rows_per_second", sa.Double(), nullable=False),
         sa.Column("tuning_also_stopped_training", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_contenders"),
     )

@@ -1,4 +1,4 @@
-"""Texts as flat arrays of words, so that no feature needs a Python loop over rows."""
+"""The terms that the two sides of a pair share, and those that they don't."""
 
 from dataclasses import dataclass
 
@@ -6,44 +6,14 @@ import numpy as np
 import polars as pl
 
 from quorabust.arrays import Array, Ints, run_starts
-from quorabust.data.keys import FOLDED
+from quorabust.kinds.words import Words
 
-# Scripts that don't put spaces between words get a token for each character.
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 FIRST_ONLY, SECOND_ONLY, SHARED = range(3)
-# Lower case, with a space for each run of punctuation.
-CLEANED = FOLDED.str.replace_all(r"[^\w ]+", " ").str.strip_chars()
-
-
-def split(texts: pl.Expr, by_character: bool) -> pl.Expr:
-    """Cleaned texts as lists for `Words.of`, with or without a token per unspaced character."""
-    return (texts.str.replace_all(_UNSPACED, " ${0} ") if by_character else texts).str.split(" ")
 
 
 def both_sides(rows: pl.DataFrame) -> pl.Series:
     """Every first question, then every second."""
     return rows["question1"].clone().append(rows["question2"])
-
-
-@dataclass(frozen=True)
-class Words:
-    """For each word in reading order, its `text` and its `code` in this batch's vocabulary."""
-
-    vocabulary: pl.Series
-    code: Ints
-    text: Ints
-    lengths: Ints
-
-    @classmethod
-    def of(cls, pieces: pl.Series) -> "Words":
-        exploded = pieces.to_frame("piece").with_row_index("text").explode("piece")
-        flat = exploded["piece"]
-        vocabulary = flat.unique(maintain_order=True)
-        code = flat.cast(pl.Enum(vocabulary)).to_physical().to_numpy().astype(np.int64)
-        # Two spaces in a row leave an empty piece between them.
-        is_word = (vocabulary != "").to_numpy()[code]
-        text = exploded["text"].to_numpy()[is_word].astype(np.int64)
-        return cls(vocabulary, code[is_word], text, np.bincount(text, minlength=len(pieces)))
 
 
 @dataclass(frozen=True)

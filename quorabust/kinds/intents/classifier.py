@@ -1,0 +1,216 @@
+"""A weighted sum of votes. The candidates differ only in which votes they take."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+import polars as pl
+import scipy
+from pydantic import BaseModel
+
+from quorabust.arrays import Array, Floats, Ints, group_folds
+from quorabust.calibration.selection import FOLDS
+from quorabust.calibration.temperature import confidence
+from quorabust.errors import InputError
+from quorabust.kinds.artifacts import array_files, part_of, read_array, within
+from quorabust.kinds.chunks import in_parallel
+from quorabust.kinds.intents.softmax import fit_mixture
+from quorabust.kinds.intents.voters import Examples, TermVoter, VectorVoter, Votes
+from quorabust.kinds.scorer import Explanation, Lesson
+
+# The logit of a label that had no training example in a fold.
+UNTAUGHT = -1e4
+_READ_AT_ONCE, _MIXED_ON_CELLS = 1000, 2_000_000
+
+
+class Sheet(BaseModel, frozen=True):
+    """Votes have a column for each of `labels`, and then one for `other`, if that was taught."""
+
+    labels: list[str]
+    other: str
+    knows_other: bool
+    weights: dict[str, float]
+
+    def numbered(self, names: pl.Series) -> Ints:
+        """-1 for a label that has no column."""
+        columns = [*self.labels, self.other][: len(self.labels) + self.knows_other]
+        numbers = names.replace_strict(
+            columns, range(len(columns)), default=-1, return_dtype=pl.Int64
+        )
+        return numbers.to_numpy()
+
+
+@dataclass(frozen=True)
+class Reading:
+    """`familiarity` is the likeness of the nearest example, times the chance of not being other."""
+
+    logits: Floats
+    familiarity: Floats
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """`folds` has an out-of-fold reading of each training row, if it was cross-fitted."""
+
+    sheet: Sheet
+    terms: TermVoter | None
+    vectors: VectorVoter | None
+    folds: tuple[Array, Reading] | None = None
+
+    prior: ClassVar[dict[str, float]]
+    with_letters: ClassVar[bool] = True
+    learns: ClassVar[bool] = True
+
+    @classmethod
+    def fit(cls, lesson: Lesson) -> Self:
+        train, settings = lesson.train, lesson.settings.intents
+        other = settings.other_label
+        labels = sorted({*train["label"].unique(), *settings.descriptions} - {other})
+        if len(labels) < 2:
+            raise InputError(f'It takes two labels beside "{other}"; training has {len(labels)}.')
+        knows_other = cls.learns and settings.train_other and (train["label"] == other).any()
+        sheet = Sheet(labels=labels, other=other, knows_other=knows_other, weights=cls.prior)
+        whole = cls._taught(sheet, train, lesson)
+        if not cls.learns:
+            return whole
+        whole = replace(whole, sheet=whole._mixed(lesson.tuning))
+        return replace(whole, folds=whole._cross_fit(lesson)) if lesson.cross_fit else whole
+
+    @classmethod
+    def _taught(cls, sheet: Sheet, rows: pl.DataFrame, lesson: Lesson) -> Self:
+        described, seed = lesson.settings.intents.descriptions, lesson.settings.seed
+        names = [described.get(label) or _spelled_out(label) for label in sheet.labels]
+        names += [sheet.other] * sheet.knows_other
+        rows = rows if cls.learns else rows.clear()
+        texts = pl.concat([pl.Series("text", names), rows["text"]])
+        labels = np.append(np.arange(len(names)), sheet.numbered(rows["label"]))
+        order = labels.argsort(kind="stable")[np.count_nonzero(labels < 0) :]
+        examples = Examples(texts[order], labels[order], len(names))
+        return cls(
+            sheet,
+            TermVoter.fit(examples, cls.with_letters, seed) if "term_head" in cls.prior else None,
+            VectorVoter.fit(examples, lesson.encoder, seed) if lesson.encoder else None,
+        )
+
+    def _mixed(self, tuning: pl.DataFrame) -> Sheet:
+        sheet = self.sheet
+        rows = tuning.filter(pl.Series(sheet.numbered(tuning["label"]) >= 0))
+        rows = rows.head(_MIXED_ON_CELLS // len(sheet.labels))
+        if len(sheet.weights) == 1 or rows.is_empty():
+            return sheet
+        parts = [self._votes(part["text"]) for part in rows.iter_slices(_READ_AT_ONCE)]
+        votes = np.array([np.vstack([part[name] for part in parts]) for name in sheet.weights])
+        prior = np.array(list(sheet.weights.values()))
+        found = fit_mixture(votes, sheet.numbered(rows["label"]), rows["weight"].to_numpy(), prior)
+        return sheet.model_copy(
+            update={"weights": dict(zip(sheet.weights, found.tolist(), strict=True))}
+        )
+
+    def _cross_fit(self, lesson: Lesson) -> tuple[Array, Reading]:
+        rows, count = lesson.train.sort("row"), len(self.sheet.labels)
+        folds = group_folds(rows["group"].to_numpy(), FOLDS, lesson.settings.seed)
+        logits, familiarity = np.empty((len(rows), count), np.float32), np.empty(len(rows))
+        for fold in np.unique(folds):
+            inside, own = rows.filter(folds != fold), folds == fold
+            reading = self._taught(self.sheet, inside, lesson).read(rows.filter(own))
+            taught = np.isin(np.arange(count), self.sheet.numbered(inside["label"]))
+            logits[own] = np.where(taught, reading.logits, UNTAUGHT)
+            familiarity[own] = reading.familiarity
+        return rows["row"].to_numpy(), Reading(logits.astype(np.float64), familiarity)
+
+    def _votes(self, texts: pl.Series) -> Votes:
+        voters = (voter for voter in (self.terms, self.vectors) if voter)
+        return {name: votes for voter in voters for name, votes in voter(texts).items()}
+
+    def _weighted(self, votes: Votes) -> Votes:
+        weights = sorted(self.sheet.weights.items())
+        return {name: weight * votes[name].astype(np.float64) for name, weight in weights}
+
+    def read(self, rows: pl.DataFrame) -> Reading:
+        count = len(self.sheet.labels)
+
+        def read_part(part: pl.DataFrame) -> tuple[Floats, Floats]:
+            votes = self._votes(part["text"])
+            logits = np.sum(list(self._weighted(votes).values()), axis=0)
+            nearest = votes["vector_nearest" if self.vectors else "term_nearest"][:, :count]
+            in_scope = 1 - scipy.special.softmax(logits, axis=1)[:, count:].sum(axis=1)
+            in_scope[logits.argmax(axis=1) == count] = 0
+            return logits[:, :count], np.maximum(nearest.max(axis=1), 0) * in_scope
+
+        parts = list(rows.iter_slices(_READ_AT_ONCE))
+        # An encoder uses every core by itself.
+        read = list(map(read_part, parts)) if self.vectors else in_parallel(read_part, parts)
+        logits, familiarity = zip((np.empty((0, count)), np.empty(0)), *read, strict=True)
+        return Reading(np.vstack(logits), np.concatenate(familiarity))
+
+    def score(self, rows: pl.DataFrame) -> Floats:
+        return confidence(self.read(rows).logits)
+
+    def explain(self, rows: pl.DataFrame) -> list[Explanation]:
+        """The votes for the best label. The baseline stands for all of the others."""
+        votes = self._votes(rows["text"])
+        shares, explanations = self._weighted(votes), []
+        logits = np.sum(list(shares.values()), axis=0)[:, : len(self.sheet.labels)]
+        for row, best in enumerate(logits.argmax(axis=1)):
+            features, parts = (
+                {name: float(each[name][row, best]) for name in shares} for each in (votes, shares)
+            )
+            rivals = float(scipy.special.logsumexp(np.delete(logits[row], best)))
+            explanations.append(Explanation(features, parts, -rivals))
+        return explanations
+
+    def to_files(self) -> dict[str, bytes]:
+        files = {"sheet.json": self.sheet.model_dump_json().encode()}
+        for name, voter in (("terms", self.terms), ("vectors", self.vectors)):
+            files |= within(name, voter.to_files()) if voter else {}
+        if self.folds:
+            rows, reading = self.folds
+            logits = reading.logits.astype(np.float32)
+            files |= array_files(
+                {"rows": rows, "logits": logits, "familiarity": reading.familiarity}
+            )
+        return files
+
+    @classmethod
+    def from_files(cls, files: Mapping[str, bytes]) -> Self:
+        terms, vectors, folds = part_of(files, "terms"), part_of(files, "vectors"), None
+        if "rows.npy" in files:
+            logits = read_array(files, "logits").astype(np.float64)
+            folds = read_array(files, "rows"), Reading(logits, read_array(files, "familiarity"))
+        return cls(
+            Sheet.model_validate_json(files["sheet.json"]),
+            TermVoter.from_files(terms) if terms else None,
+            VectorVoter.from_files(vectors) if vectors else None,
+            folds,
+        )
+
+
+def _spelled_out(label: str) -> str:
+    return re.sub(r"[_.\-/]+|(?<=[a-z])(?=[A-Z])", " ", label).strip() or label
+
+
+class Control(Classifier):
+    """A linear head on words and word pairs. It is the bar, and is never tuned."""
+
+    prior: ClassVar[dict[str, float]] = {"term_head": 1.0}
+    with_letters = False
+
+
+class Lexical(Classifier):
+    prior: ClassVar[dict[str, float]] = {"term_head": 1.0, "term_nearest": 1.5}
+
+
+class Embedding(Classifier):
+    prior: ClassVar[dict[str, float]] = {
+        "term_head": 0.4,
+        "vector_head": 0.4,
+        "vector_name": 3.0,
+        "vector_nearest": 12.0,
+    }
+
+
+class ZeroShot(Classifier):
+    prior: ClassVar[dict[str, float]] = {"vector_name": 20.0}
+    learns = False

@@ -1,0 +1,142 @@
+"""From a scorer's output to probabilities, decisions and figures.
+
+Every kind ends in the probability of something that is true or false of a row, so calibration,
+gates and reports are written once. This class is the plain case, and a kind overrides the rest.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from quorabust.arrays import Array, Bools, Floats, Ints, Sample
+from quorabust.calibration.binding import Binding
+from quorabust.calibration.bound import Calibration, Evidence
+from quorabust.data.tables import scored
+from quorabust.decision.policy import DecisionPolicy, Thresholds
+from quorabust.decision.served import choose_policy
+from quorabust.digests import Digest
+from quorabust.errors import InputError
+from quorabust.kinds.scorer import Scorer
+from quorabust.metrics.probability import row_log_loss
+from quorabust.metrics.summary import Metrics, summarise
+from quorabust.promotion.verdicts import Verdict
+from quorabust.serving.answer import Answer
+from quorabust.settings import DecisionSettings
+
+# Each row's decisions, by name. The first is the main one; None is one that isn't made.
+Decisions: TypeAlias = dict[str, Array | None]
+_OF_ONE_KIND = {"accuracy_at_least", "reject_other", "max_missed_queries"}
+
+
+@dataclass(frozen=True)
+class Scores:
+    """`more` holds whatever else the kind's decisions need of each row."""
+
+    raw: Floats
+    probs: Floats
+    more: dict[str, Array] = field(default_factory=dict)
+    labels: tuple[str, ...] = ()
+
+    def __getitem__(self, rows: slice | Ints | Bools) -> "Scores":
+        more = {name: values[rows] for name, values in self.more.items()}
+        return Scores(self.raw[rows], self.probs[rows], more, self.labels)
+
+
+@dataclass(frozen=True)
+class Judged:
+    """Probabilities beside what was true, and each row's log loss."""
+
+    sample: Sample
+    losses: Floats
+
+    @property
+    def log_loss(self) -> float:
+        return self.sample.mean(self.losses)
+
+
+class Outcomes:
+    decision: ClassVar[str]
+    answer_class: ClassVar[type[Answer]]
+    # What an evaluation's figures are about, for a report.
+    event: ClassVar[str] = "positive"
+    goals: ClassVar[set[str]] = set(DecisionSettings.model_fields) - _OF_ONE_KIND
+
+    def check_goal(self, goal: DecisionSettings) -> None:
+        """A setting that this kind would ignore is an error."""
+        if foreign := sorted(goal.model_dump(exclude_defaults=True).keys() - self.goals):
+            raise InputError(f"Setting decision.{foreign[0]} is for another kind of model.")
+
+    def cross_fitted_rows(self, scorer: Scorer) -> pl.Series | None:
+        """The keys of the rows for which the scorer kept out-of-fold scores, if it did."""
+        return None
+
+    def evidence(
+        self, scorer: Scorer, rows: pl.DataFrame, role_hash: Digest, origin: Binding
+    ) -> Evidence:
+        sample = scored(rows, scorer.score(rows))
+        return Evidence(sample, rows["segment"].to_list(), role_hash, origin)
+
+    def score(self, scorer: Scorer, calibration: Calibration, rows: pl.DataFrame) -> Scores:
+        raw = scorer.score(rows)
+        return Scores(raw, calibration(raw, rows["segment"].to_list()))
+
+    def judge(self, rows: pl.DataFrame, scores: Scores) -> Judged:
+        sample = scored(rows, scores.probs)
+        return Judged(sample, row_log_loss(sample))
+
+    def base_losses(self, rows: pl.DataFrame, sample: Sample) -> Floats:
+        """Of knowing only how common each answer is."""
+        return row_log_loss(sample.rescored(np.full(len(sample), sample.mean(sample.labels))))
+
+    def choose_policy(
+        self,
+        goal: DecisionSettings,
+        tuning: pl.DataFrame,
+        scores: Scores,
+        tuning_hash: Digest,
+        evidence: Evidence,
+        calibration: Calibration,
+    ) -> DecisionPolicy:
+        sample = scored(tuning, scores.probs)
+        return choose_policy(goal, sample, tuning_hash, evidence, calibration)
+
+    def decide(self, scores: Scores, cuts: Thresholds) -> Decisions:
+        return {
+            self.decision: scores.probs >= cuts.threshold,
+            "needs_review": cuts.for_review(scores.probs),
+        }
+
+    def says(self, scores: Scores, cuts: Thresholds) -> Array:
+        """The main decision: yes or no, or else a label or None."""
+        main = self.decide(scores, cuts)[self.decision]
+        assert main is not None
+        return main
+
+    def measure(self, rows: pl.DataFrame, scores: Scores, cuts: Thresholds) -> Metrics:
+        sample = scored(rows, scores.probs)
+        measured = summarise(sample, cuts.threshold)
+        if (reviewed := cuts.for_review(scores.probs)) is not None:
+            measured["review_share"] = sample.mean(reviewed)
+        return measured
+
+    def gates_against_live(self, rows: pl.DataFrame, ours: Scores, live: Scores) -> list[Verdict]:
+        """Beyond those on log loss, which every kind has."""
+        return []
+
+    def columns(self, scores: Scores, decisions: Decisions) -> dict[str, Array]:
+        """What a scored file gains."""
+        made = {name: values for name, values in decisions.items() if values is not None}
+        return {"raw_prob": scores.raw, "prob": scores.probs, **made}
+
+    def response(self, scores: Scores, decisions: Decisions, identity: bool) -> dict[str, Any]:
+        """The fields that `answer_class` adds to an `Answer`."""
+        probs = scores.probs.tolist()
+        return {
+            "probs": probs,
+            "raw_probs": scores.raw.tolist(),
+            "calibrated_probs": None if identity else probs,
+            "probability_source": "raw" if identity else "calibrated",
+            **{name: None if made is None else made.tolist() for name, made in decisions.items()},
+        }

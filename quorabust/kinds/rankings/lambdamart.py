@@ -1,0 +1,78 @@
+"""XGBoost's LambdaMART. Its score is squeezed into 0 to 1, which doesn't make it a probability."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import polars as pl
+import xgboost
+
+from quorabust.arrays import Floats
+from quorabust.calibration.logistic import expit
+from quorabust.data.features import feature_matrix, feature_names
+from quorabust.digests import canonical_json
+from quorabust.kinds.scorer import Explanation, Lesson
+from quorabust.kinds.trees import Trees
+from quorabust.metrics.ordering import HIGHEST_GRADE
+
+
+@dataclass(frozen=True)
+class Control:
+    """Stock settings. It is the bar, and is never tuned."""
+
+    names: list[str]
+    trees: Trees
+
+    rounds: ClassVar[int] = 100
+
+    @classmethod
+    def parameters(cls, queries: int) -> dict[str, Any]:
+        return {}
+
+    @classmethod
+    def fit(cls, lesson: Lesson) -> Self:
+        rows, names = (
+            lesson.train.sort("query_id", maintain_order=True),
+            feature_names(lesson.train),
+        )
+        query = rows["query_id"].rle_id().to_numpy()
+        grades = np.ceil(rows["grade"].to_numpy()).clip(0, HIGHEST_GRADE)
+        matrix = xgboost.QuantileDMatrix(feature_matrix(rows, names), grades, qid=query)
+        parameters = {"objective": "rank:ndcg", "seed": lesson.settings.seed}
+        booster = xgboost.train(parameters | cls.parameters(query[-1] + 1), matrix, cls.rounds)
+        return cls(list(names), Trees.for_scoring(booster))
+
+    def score(self, rows: pl.DataFrame) -> Floats:
+        return expit(self.trees.score(feature_matrix(rows, self.names)))
+
+    def explain(self, rows: pl.DataFrame) -> list[Explanation]:
+        return self.trees.explain(feature_matrix(rows, self.names), self.names)
+
+    def to_files(self) -> dict[str, bytes]:
+        return {"names.json": canonical_json(self.names), "trees.ubj": self.trees.to_bytes()}
+
+    @classmethod
+    def from_files(cls, files: Mapping[str, bytes]) -> Self:
+        return cls(json.loads(files["names.json"]), Trees.from_bytes(files["trees.ubj"]))
+
+
+class LambdaMart(Control):
+    """Trees as deep as the number of queries can bear.
+
+    Nothing stops it early: NDCG on a few dozen tuning queries is too noisy to say when.
+    """
+
+    rounds = 200
+
+    @classmethod
+    def parameters(cls, queries: int) -> dict[str, Any]:
+        return {
+            "max_depth": int(np.clip(np.log2(queries) - 6, 3, 8)),
+            "eta": float(np.clip(queries / 50_000, 0.03, 0.15)),
+            "subsample": 0.7,
+            "colsample_bytree": 0.6,
+            "lambdarank_pair_method": "mean",
+            "lambdarank_num_pair_per_sample": 2,
+        }

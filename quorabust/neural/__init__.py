@@ -1,0 +1,1 @@
+"""Pretrained transformers as ONNX graphs. Only `export` and `finetune` import torch."""

@@ -1,0 +1,102 @@
+"""Where mapped tasks run: on threads here, or on Dask. Workers get the store, not the registry."""
+
+import io
+import uuid
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import polars as pl
+from prefect import Task
+from prefect.futures import PrefectFuture
+from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
+from prefect.utilities.annotations import quote
+
+from quorabust.errors import Unavailable, needing
+from quorabust.kinds.chunks import CORES
+from quorabust.settings import Settings
+from quorabust.store import Store
+from quorabust.store.base import SCRATCH
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Workers:
+    """`width` is how many shards keep them busy."""
+
+    runner: TaskRunner[Any]
+    width: int
+
+    def map(
+        self, task: Task[[Job], Result], jobs: Iterable[Job], ahead: int = 0
+    ) -> Iterator[Result]:
+        """Results in order. Jobs are drawn only as they are needed, so memory stays bounded."""
+        running: deque[PrefectFuture[Result]] = deque()
+        try:
+            for job in jobs:
+                running.append(self.runner.submit(task, {"job": quote(job)}))
+                if len(running) >= (ahead or self.width):
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+        finally:
+            for future in running:
+                future.wait()
+
+
+@contextmanager
+def workers(settings: Settings) -> Iterator[Workers]:
+    if settings.dask is None:
+        with ThreadPoolTaskRunner[Any]() as threads:
+            yield Workers(threads, 2)
+        return
+    with needing("dask", "The setting dask"):
+        from distributed import KilledWorker
+        from prefect_dask.task_runners import DaskTaskRunner
+    local = {
+        "n_workers": max(2, CORES // 4),
+        "threads_per_worker": 1,
+        "memory_limit": 0,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    }
+    is_local = settings.dask == "local"
+    runner = (
+        DaskTaskRunner(cluster_kwargs=local) if is_local else DaskTaskRunner(address=settings.dask)
+    )
+    with runner:
+        try:
+            threads_there = sum(runner.client.nthreads().values())
+        except OSError as error:
+            raise Unavailable(f"The Dask cluster didn't answer: {error}") from None
+        try:
+            yield Workers(runner, 2 * max(threads_there, 1))
+        except KilledWorker as error:
+            raise Unavailable(f"Dask gave up on a task: {error}") from None
+
+
+@contextmanager
+def scratch(store: Store) -> Iterator[str]:
+    """A prefix for shards, emptied at the end."""
+    prefix = f"{SCRATCH}{uuid.uuid4().hex}/"
+    try:
+        yield prefix
+    finally:
+        for left in list(store.objects(prefix)):
+            store.delete(left.key)
+
+
+def send(store: Store, key: str, rows: pl.DataFrame) -> str:
+    store.write(key, rows.write_ipc(None, compression="lz4").getvalue())
+    return key
+
+
+def receive(store: Store, key: str) -> pl.DataFrame:
+    if (data := store.read(key)) is None:
+        raise Unavailable(f"{key} is not in {store.location}. Do all workers share that store?")
+    return pl.read_ipc(io.BytesIO(data))

@@ -18,6 +18,8 @@ def audit(run: Run, ingest_key: Digest) -> Digest:
         f"audit: {findings.usable_rows:,} usable rows, {findings.unusable_rows:,} set aside, "
         f"{findings.repeated_rows:,} repeats counted once"
     )
+    if findings.overlapping_rows:
+        report(f"audit: {findings.overlapping_rows:,} left out, being pinned to a later role too")
     for finding in findings.findings:
         if finding.effect == "set aside":
             report(f"audit: {finding}")

@@ -71,7 +71,7 @@ def workers(settings: Settings) -> Iterator[Workers]:
     )
     with runner:
         try:
-            threads_there = sum(runner.client.nthreads().values())
+            threads_there = sum(runner.client.nthreads().values())  # type: ignore[no-untyped-call]
         except OSError as error:
             raise Unavailable(f"The Dask cluster didn't answer: {error}") from None
         try:

@@ -12,6 +12,10 @@ import psycopg
 import pytest
 from hypothesis import HealthCheck, settings
 
+from quorabust.errors import QuorabustError
+from quorabust.neural.pretrained import fetch
+from quorabust.settings import EmbeddingSettings
+
 import provision
 import services
 from helpers import cli, pairs, release, save
@@ -163,3 +167,12 @@ def backend(request, monkeypatch):
         monkeypatch.setenv("QUORABUST_REGISTRY_URL", request.getfixturevalue("new_database")())
         monkeypatch.setenv("QUORABUST_STORE_URL", request.getfixturevalue("s3"))
     return request.param
+
+
+@pytest.fixture(scope="session")
+def encoder_model():
+    """The default sentence encoder, from the hub or its cache."""
+    try:
+        return fetch(EmbeddingSettings().model)
+    except QuorabustError as error:
+        return (pytest.fail if os.environ.get("CI") else pytest.skip)(error.message)

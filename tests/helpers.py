@@ -3,12 +3,14 @@
 import json
 import os
 import sqlite3
-from contextlib import closing
+import sys
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from unittest import mock
 
+import httpx
 import polars as pl
 import pytest
 from typer.testing import CliRunner
@@ -20,6 +22,8 @@ from quorabust.data.sources import open_sources
 from quorabust.kinds import get_kind
 from quorabust.kinds.pairs.synthetic import generate_pairs
 from quorabust.settings import load_settings
+
+import services
 
 ROOT = Path(__file__).parent.parent
 PAIRS = get_kind("pairs")
@@ -104,6 +108,23 @@ def damage(path):
     data = bytearray(path.read_bytes())
     data[len(data) // 2] ^= 1
     path.write_bytes(data)
+
+
+@contextmanager
+def serving(*words, **environment):
+    url = f"http://127.0.0.1:{(port := services.free_port())}"
+    command = [sys.executable, "-m", "quorabust", "serve", "--port", str(port), *words]
+    with (
+        services.running(
+            command, Path("serve.log"), environment, lambda: services.answers(f"{url}/health")
+        ),
+        httpx.Client(base_url=url, timeout=30) as client,
+    ):
+        yield client
+
+
+def failed_gates(result):
+    return {gate["gate"] for gate in result["gates"] if not gate["passed"]}
 
 
 def real_data(name):

@@ -7,6 +7,7 @@ import pytest
 
 from quorabust.arrays import Sample
 from quorabust.metrics.bootstrap import Interval
+from quorabust.metrics.probability import row_log_loss
 from quorabust.promotion import integrity, quality
 from quorabust.settings import GateSettings
 
@@ -187,10 +188,13 @@ def test_a_regression_in_one_segment_is_found_under_an_overall_gain():
     sample, small = calibrated_sample(), np.arange(5000) < 500
     live = np.where(small, sample.scores, 0.5)
     challenger = sample.rescored(np.where(small, 0.5, sample.scores))
-    assert quality.loss_difference(challenger, live).high < 0
-    verdict = quality.no_segment_regresses(challenger, live, {"{small}": small, "large": ~small})
+    worse, better = (
+        row_log_loss(each) - row_log_loss(sample.rescored(live)) for each in (challenger, sample)
+    )
+    assert worse.mean() < 0
+    verdict = quality.no_segment_regresses(sample, worse, {"{small}": small, "large": ~small})
     assert not verdict.passed and "{small}" in verdict.sentence
-    assert quality.no_segment_regresses(sample, live, {"small": small, "large": ~small}).passed
+    assert quality.no_segment_regresses(sample, better, {"small": small, "large": ~small}).passed
 
 
 def test_missing_or_non_finite_evidence_fails():

@@ -60,7 +60,7 @@ def test_real_medical_questions_among_quora_traffic_are_noticed():
 
 def test_a_sample_is_uniform_across_batches():
     parts = (pl.DataFrame({"batch": [number] * 5000}) for number in range(4))
-    assert draw(parts, 4000)["batch"].value_counts()["count"].to_list() == pytest.approx(
+    assert draw(parts, PAIRS, 4000)["batch"].value_counts()["count"].to_list() == pytest.approx(
         [1000] * 4, abs=100
     )
 
@@ -151,7 +151,9 @@ def test_moved_segment_shares_are_refitted_with_no_new_labels():
     release(2)
     predictor, fresh = quorabust.load(), rows(3000, 2, 0.3)
     for part in (fresh, *fresh.partition_by("segment")):
-        served = predictor.predict(part["question1"], part["question2"], part["segment"]).probs
+        served = predictor.predict(
+            part["question1"], part["question2"], segments=part["segment"]
+        ).probs
         assert excess_ece(Sample.of(served, part["is_duplicate"])) <= 0.015
     pair = ("How do I reset the app offline?", "How do I reset the app on Linux?")
     forum, support, unseen, absent = (

@@ -9,7 +9,8 @@ from helpers import PAIR, artifact_path, cli, damage, pairs, release, save
 
 HOSTILE = "<script>document.title='run'</script><img src=x onerror=\"document.title='run'\">"
 SECTIONS = [
-    *("Why this version exists", "Gates", "Beside the live version and the control", "Reliability"),
+    *("Why this version exists", "Gates", "Beside the live version and the control"),
+    *("Quality against speed", "Reliability"),
     *("Threshold", "Segments", "What moved in the query mix", "Decisions that flip"),
     *("Most confident errors", "Audit", "Lineage"),
 ]
@@ -42,7 +43,7 @@ def test_the_report_works_offline_at_any_width_and_text_stays_text(prefect, requ
 
     page, requests = request.getfixturevalue("page"), []
     page.on("request", lambda made: requests.append(made.url))
-    for name, charts in (("default-history.html", 4), ("default-2.html", 4)):
+    for name, charts in (("default-history.html", 4), ("default-2.html", 5)):
         page.goto(Path(name).resolve().as_uri())
         assert page.title() != "run" and page.locator("script, img, b").count() == 0
         assert HOSTILE in page.inner_text("main") and page.locator("figure svg").count() == charts

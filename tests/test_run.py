@@ -149,7 +149,8 @@ def test_bad_input_stops_the_run_before_anything_is_frozen():
     [
         (["missing.csv"], "missing.csv: no such file"),
         (["pairs.csv", "--candidate", "best"], "choose from control, lexical"),
-        (["pairs.csv", "--kind", "poems"], "Setting kind"),
+        (["pairs.csv", "--kind", "intents"], "no column text, label"),
+        (["--pin", "test=pairs.csv"], "final_holdout"),
         (["pairs.csv", "--name", "../x"], "Setting name"),
         (["pairs.csv", "--column", "question1=text"], 'mapped to "text"'),
         (["."], "is a folder"),

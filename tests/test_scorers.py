@@ -12,8 +12,10 @@ from sklearn.metrics import log_loss, roc_auc_score
 from quorabust.features import PairFeatureBuilder
 from quorabust.kinds.pairs.comparison import Comparison
 from quorabust.kinds.pairs.rarity import Rarity
+from quorabust.kinds.scorer import Lesson
 from quorabust.kinds.sparse_logistic import SparseLogistic
 from quorabust.kinds.trees import Trees
+from quorabust.settings import Settings
 
 from helpers import PAIRS, pairs
 
@@ -38,7 +40,8 @@ def role(rows):
 @pytest.fixture(scope="module")
 def scorers():
     train, tuning = role(pairs(3000)), role(pairs(500, seed=1))
-    return {name: PAIRS.scorer_class(name).fit(train, tuning, 0) for name in PAIRS.candidates}
+    lesson = Lesson(train, tuning, Settings())
+    return {name: PAIRS.scorer_class(name).fit(lesson) for name in PAIRS.default_candidates}
 
 
 def test_the_five_features_are_those_of_scikit_learn_and_of_sets():
@@ -65,7 +68,7 @@ def test_the_five_features_are_those_of_scikit_learn_and_of_sets():
     np.testing.assert_allclose(found, expected, atol=1e-9)
 
 
-@pytest.mark.parametrize("name", PAIRS.candidates)
+@pytest.mark.parametrize("name", PAIRS.default_candidates)
 def test_a_score_depends_on_neither_batch_nor_order_nor_saving(scorers, name):
     odd = pl.DataFrame({"question1": [*ODD, "ab cd"], "question2": [*ODD[::-1], "cd ab"]})
     rows = pl.concat([odd, pairs(2500, seed=2).drop("is_duplicate")])
@@ -96,7 +99,7 @@ def test_lexical_reads_scripts_without_spaces():
         extra = "吗" if number % 2 else rng.choice(characters)
         rows.append(("".join(text), "".join([*text[:5], extra, *text[5:]]), number % 2))
     rows = role(pl.DataFrame(rows, ["question1", "question2", "is_duplicate"], orient="row"))
-    scorer = PAIRS.scorer_class("lexical").fit(rows[:1000], rows[1000:1200], 0)
+    scorer = PAIRS.scorer_class("lexical").fit(Lesson(rows[:1000], rows[1000:1200], Settings()))
     assert roc_auc_score(rows[1200:]["positive"], scorer.score(rows[1200:])) > 0.95
 
 
@@ -109,10 +112,10 @@ def test_how_many_pairs_a_question_is_in_changes_no_term_weight():
 
 def test_term_features_of_training_rows_have_not_seen_their_labels():
     """With random labels, any signal in the training matrix would be memorised."""
-    from quorabust.kinds.pairs.lexical import _fit_features
+    from quorabust.kinds.pairs.lexical import fit_features
 
     rows = role(pairs(2000)).with_columns(positive=np.random.default_rng(0).random(2000) < 0.5)
-    features, matrix = _fit_features(rows, 0)
+    features, matrix = fit_features(rows, 0)
     finished = features(rows)
     assert roc_auc_score(rows["positive"], finished["terms"]) > 0.7
     assert roc_auc_score(rows["positive"], matrix[:, list(finished).index("terms")]) < 0.55

@@ -4,20 +4,19 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
-import httpx
 import pytest
 from scipy.special import logit
 
 import quorabust
 from quorabust.errors import InputError
 from quorabust.serving.batcher import Batcher
-from quorabust.serving.predictor import Query
+from quorabust.serving.query import Query
 
 import services
-from helpers import PAIR, artifact_path, cli, damage, pairs, release, write
+from helpers import PAIR, artifact_path, cli, damage, pairs, release, serving, write
 
 ONE = {
     "question1": ["How do I reset the Kobalu app?"],
@@ -27,19 +26,6 @@ ONE = {
 
 def body(rows):
     return rows.select(PAIR).to_dict(as_series=False)
-
-
-@contextmanager
-def serving(*words, **environment):
-    url = f"http://127.0.0.1:{(port := services.free_port())}"
-    command = [sys.executable, "-m", "quorabust", "serve", "--port", str(port), *words]
-    with (
-        services.running(
-            command, Path("serve.log"), environment, lambda: services.answers(f"{url}/health")
-        ),
-        httpx.Client(base_url=url, timeout=30) as client,
-    ):
-        yield client
 
 
 def wait_for(client, **expected):
@@ -65,7 +51,7 @@ def test_a_response_is_pythons_and_can_be_traced_later(live):
     total = explained["baseline"] + sum(explained["contributions"].values())
     assert total == pytest.approx(logit(overridden["raw_probs"][0]), abs=1e-4)
     assert explained["features"]["words_shorter"] == 6
-    assert 'quorabust_pairs_total{version="1"} 701.0' in metrics
+    assert 'quorabust_rows_total{version="1"} 701.0' in metrics
 
     traced = cli("explain", served["request_id"])
     assert (traced["probs"], traced["is_duplicate"]) == (served["probs"], served["is_duplicate"])
@@ -213,7 +199,7 @@ def test_decisions_wait_out_an_outage_of_the_log(live, request, monkeypatch, on_
     url = request.getfixturevalue("new_database")() if on_postgres else None
     log = DecisionLog(load_settings(decision_log_url=url))
     prediction = quorabust.load().predict("a", "b")
-    log.record(prediction, Query((["a"], ["b"]), [None]), tuple(PAIR))
+    log.record(prediction, Query((["a"], ["b"]), [None]), quorabust.load())
     with monkeypatch.context() as patch:
         patch.setattr(log.database, "transaction", down)
         log.flush()

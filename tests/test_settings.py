@@ -1,8 +1,14 @@
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 from quorabust.settings import load_settings
 
-from helpers import cli, write
+from helpers import ROOT, cli, write
 
 
 def test_a_flag_beats_the_environment_which_beats_the_file(monkeypatch):
@@ -32,3 +38,24 @@ def test_a_wrong_setting_is_named(content, message):
 
 def test_a_named_settings_file_must_exist():
     assert "missing.toml" in cli("status", "--config", "missing.toml", status=1).stderr
+
+
+def test_init_writes_settings_whose_comments_are_true_and_overwrites_nothing():
+    assert cli("init")["files"] == ["quorabust.toml", "prefect.yaml"]
+    assert Path("prefect.yaml").read_text() == (ROOT / "prefect.yaml").read_text()
+    defaults, text = load_settings().model_dump(), Path("quorabust.toml").read_text()
+    write("quorabust.toml", re.sub(r"(?m)^# (?!.*# example)", "", text))
+    assert load_settings().model_dump() == defaults
+    write("quorabust.toml", re.sub(r"(?m)^# ", "", text))
+    assert load_settings(name="support").approvals.required == 2
+    assert cli("init")["files"] == [] and load_settings().candidates
+
+
+def test_the_shell_completes_commands():
+    asked = {
+        "_QUORABUST_COMPLETE": "complete_bash",
+        "COMP_WORDS": "quorabust rec",
+        "COMP_CWORD": "1",
+    }
+    command = [sys.executable, "-m", "quorabust"]
+    assert subprocess.check_output(command, env=os.environ | asked).split() == [b"recalibrate"]

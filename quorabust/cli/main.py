@@ -19,6 +19,7 @@ def build_app() -> typer.Typer:
         running,
         scoring,
         serving,
+        starting,
         statistics,
         upkeep,
     )
@@ -26,6 +27,7 @@ def build_app() -> typer.Typer:
 
     app = new_app("Batch retraining that never promotes a stale calibration.")
     register(app, demo.demo, model=False)
+    register(app, starting.init, model=False)
     for command in (
         *(scoring.audit, running.run, reading.status, reading.show, reading.diff),
         *(judging.approve, judging.reject, judging.promote, judging.rollback, judging.withdraw),

@@ -41,7 +41,8 @@ def audit_snapshot(snapshot: Snapshot, kind: Kind) -> Audit:
         for (check,), found in dropped.group_by("check", maintain_order=True)
     ]
     sizes = np.bincount(QuestionGraph.of(usable).row_components())
-    repeated = int(dropped["check"].is_in(list(_EFFECTS)).sum())
+    harmless = int(dropped["check"].is_in(list(_EFFECTS)).sum())
+    overlapping = int((dropped["check"] == OVERLAP).sum())
     labels = usable["label"]
     binary = labels.filter(~usable["graded"] & kind.is_binary)
     counts = (labels.floor() if kind.is_binary else labels).value_counts().sort("label")
@@ -49,8 +50,9 @@ def audit_snapshot(snapshot: Snapshot, kind: Kind) -> Audit:
         snapshot=snapshot.digest,
         rows=len(rows),
         usable_rows=len(usable),
-        unusable_rows=len(dropped) - repeated,
-        repeated_rows=repeated,
+        unusable_rows=len(dropped) - harmless,
+        repeated_rows=harmless - overlapping,
+        overlapping_rows=overlapping,
         label_counts={f"{label:g}" if kind.is_binary else label: n for label, n in counts.rows()},
         features=list(feature_names(usable)),
         positive_rate=float(binary.to_numpy().mean()) if len(binary) else None,

@@ -42,6 +42,7 @@ class AuditReport(BaseModel, frozen=True):
     usable_rows: int
     unusable_rows: int
     repeated_rows: int
+    overlapping_rows: int
     label_counts: dict[str, int]
     features: list[str]
     positive_rate: float | None

@@ -71,15 +71,17 @@ def fetch(name: str, to_train: bool = False) -> Download:
 
 def _from_hub(name: str, choices: tuple[str, ...]) -> Path:
     with needing("semantic", f"Model {name}"):
-        from huggingface_hub import errors, snapshot_download
+        from huggingface_hub import errors, snapshot_download, utils
 
     repository, _, revision = name.partition("@")
     try:
         for choice in choices:
             patterns = ["*.json", choice]
-            folder = Path(
-                snapshot_download(repository, revision=revision or None, allow_patterns=patterns)
-            )
+            with utils.disable_progress_bars():  # it draws them even with nothing to fetch
+                where = snapshot_download(
+                    repository, revision=revision or None, allow_patterns=patterns
+                )
+            folder = Path(where)
             if any((folder / found).exists() for found in choices):
                 break
     except errors.HFValidationError:

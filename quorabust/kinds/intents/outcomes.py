@@ -152,7 +152,7 @@ class IntentOutcomes(Outcomes):
                 f", or where confidence times familiarity is at most {floor:.4f}, which should "
                 f"reject {goal.reject_other:.0%} of texts out of scope, going by {len(probs):,}"
             )
-        elif goal.reject_other:
+        elif goal.reject_other and len(probs):
             note += f'; {len(probs)} held-out rows are "{scores.labels[-1]}", too few for a floor'
         return DecisionPolicy(
             goal=goal,

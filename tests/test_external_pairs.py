@@ -1,0 +1,45 @@
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import quorabust
+from quorabust.errors import InputError
+
+from helpers import cli, pairs, release, save, write
+
+pytestmark = pytest.mark.usefixtures("prefect")
+
+
+def overconfident(noise):
+    margin = pairs()["is_duplicate"].to_numpy() - 0.5
+    margin = margin + noise * np.random.default_rng(0).normal(size=len(margin))
+    return pairs().with_columns(theirs=1 / (1 + np.exp(-8 * margin)))
+
+
+def test_an_external_model_is_calibrated_bound_and_gated():
+    write("quorabust.toml", 'label_sampling = "At random"\n[input.columns]\nscore = "theirs"\n')
+    source = save(overconfident(0.7))
+    assert "--external-version" in cli("run", source, "--candidate", "external", status=1).stderr
+    result = cli("run", source, "--external-version", "2027.1")
+    assert result["candidate"] == "external" and result["holdout"]["ece"] < 0.07
+    release(1)
+
+    answer = quorabust.load().predict("a", ["b", "c"], features={"score": [0.9, 0.1]})
+    assert (
+        answer.raw_probs == pytest.approx([0.9, 0.1])
+        and 0.1 < answer.probs[1] < answer.probs[0] < 0.9
+    )
+    with pytest.raises(InputError, match="reads score"):
+        quorabust.load().predict("a", "b")
+    rows = overconfident(0.7).head(2).with_columns(theirs=pl.Series(["0.5", "high"]))
+    assert (
+        'line 3: score is "high"'
+        in cli("predict", save(rows, "new.csv"), "--out", "o.csv")["first_unscored"]
+    )
+    cli("report", 1)
+    assert "At random" in Path("default-1.card.md").read_text()
+
+    worse = cli("run", save(overconfident(1.5)), "--external-version", "2027.2", status=3)
+    assert "no_worse_than_live" in worse["message"] and cli("status")["stale"] == ["scorer"]

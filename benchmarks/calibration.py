@@ -28,8 +28,9 @@ from quorabust.data.graph import QuestionGraph
 from quorabust.data.keys import with_keys
 from quorabust.decision.sweep import best_cut
 from quorabust.kinds import get_kind
+from quorabust.kinds.scorer import Lesson
 from quorabust.metrics.probability import log_loss
-from quorabust.settings import DecisionSettings
+from quorabust.settings import DecisionSettings, Settings
 
 from harness import show
 
@@ -86,7 +87,7 @@ def score_sets(data: Path) -> Iterator[tuple[str, Sample]]:
         if name == "quora.csv":
             targets["medical.csv, trained on Quora"] = pair_rows(data / "medical.csv")
         for candidate in ("control", "lexical"):
-            scorer = KIND.scorer_class(candidate).fit(train, tuning, 0)
+            scorer = KIND.scorer_class(candidate).fit(Lesson(train, tuning, Settings()))
             for title, part in targets.items():
                 sample = Sample.of(scorer.score(part), part["positive"], None, part["group"])
                 yield f"{title}, {candidate}", sample

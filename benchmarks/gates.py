@@ -14,7 +14,7 @@ from pathlib import Path
 import polars as pl
 
 from quorabust.calibration.binding import Binding
-from quorabust.calibration.bound import Evidence, fit_calibration
+from quorabust.calibration.bound import fit_calibration
 from quorabust.calibration.maps import Curve, Map
 from quorabust.data.audit import audit_snapshot
 from quorabust.data.freeze import Freezer, Frozen
@@ -23,9 +23,8 @@ from quorabust.data.ledger import Ledger
 from quorabust.data.policy import declare
 from quorabust.data.snapshot import take_snapshot
 from quorabust.data.sources import open_sources
-from quorabust.data.tables import scored
-from quorabust.decision.served import choose_policy
 from quorabust.kinds import get_kind
+from quorabust.kinds.scorer import Lesson
 from quorabust.promotion.examination import examine
 from quorabust.serving.predictor import Predictor
 from quorabust.settings import Settings
@@ -38,20 +37,13 @@ POLICIES = Policies([declare([], "default")])
 
 def build(frozen: Frozen, seed: int, share_of_train: float = 1.0) -> Predictor:
     train, tuning, rows = (frozen.roles[name] for name in ("train", "tuning", "calibration"))
-    scorer = KIND.scorer_class("lexical").fit(
-        train.sample(fraction=share_of_train, seed=seed), tuning, seed
-    )
-    sample = scored(rows, scorer.score(rows))
-    evidence = Evidence(sample, [], "", Binding("", "", ""))
-    calibration = fit_calibration(evidence, "auto")
-    tuned = scored(tuning, calibration(scorer.score(tuning), []))
-    return Predictor(
-        KIND,
-        scorer,
-        calibration,
-        choose_policy(SETTINGS.decision, tuned, "", evidence, calibration),
-        "",
-    )
+    train, outcomes = train.sample(fraction=share_of_train, seed=seed), KIND.outcomes
+    scorer = KIND.scorer_class("lexical").fit(Lesson(train, tuning, Settings(seed=seed)))
+    evidence = outcomes.evidence(scorer, rows, "", Binding("", "", ""))
+    calibration = fit_calibration(evidence, SETTINGS.calibration)
+    scores = outcomes.score(scorer, calibration, tuning)
+    policy = outcomes.choose_policy(SETTINGS.decision, tuning, scores, "", evidence, calibration)
+    return Predictor(KIND, scorer, calibration, policy, "")
 
 
 def with_broken_map(predictor: Predictor) -> Predictor:

@@ -8,15 +8,19 @@ import sys
 import tempfile
 import time
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import mean
 from typing import Any
+
+import polars as pl
 
 from quorabust.telemetry import keep_prefect_quiet
 
 BIN = Path(sys.executable).parent
+SEEDS = range(5)
 
 
 @dataclass(frozen=True)
@@ -124,3 +128,33 @@ def prefect_server() -> Iterator[None]:
 
 def show(what: str, figure: str) -> None:
     print(f"{what:<66} {figure}", flush=True)
+
+
+def spread(values: list[float]) -> str:
+    return f"{mean(values):.4f} ({min(values):.4f} to {max(values):.4f})"
+
+
+def clock(function: Callable[..., object], *arguments: object) -> float:
+    started = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - started
+
+
+def saved(rows: pl.DataFrame, path: Path) -> Path:
+    rows.write_csv(path)
+    return path
+
+
+def show_holdouts(title: str, runs: list[dict[str, Any]], *metrics: str) -> None:
+    for metric in metrics:
+        show(f"{title}, {metric}", spread([run["holdout"][metric] for run in runs]))
+    failed = [gate["gate"] for run in runs for gate in run["gates"] if not gate["passed"]]
+    show(f"{title}, failed gates", ", ".join(failed) or "none")
+
+
+def run_scenarios(*scenarios: Callable[[Path], None]) -> None:
+    """The first argument is the data's folder. Any others pick scenarios by name."""
+    by_name = {each.__name__: each for each in scenarios}
+    with prefect_server():
+        for name in sys.argv[2:] or by_name:
+            by_name[name](Path(sys.argv[1]))

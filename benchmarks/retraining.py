@@ -13,7 +13,16 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import mean, median
 
-from harness import environment, prefect_home, prefect_server, quorabust, show, timed, workspace
+from harness import (
+    clock,
+    environment,
+    prefect_home,
+    prefect_server,
+    quorabust,
+    show,
+    timed,
+    workspace,
+)
 
 ROUNDS = 5
 BASELINE = Path(__file__).with_name("baseline.py")
@@ -107,12 +116,6 @@ def scoring(path: Path) -> None:
             ratio = median(times["baseline"]) / median(values)
             rate = f"{len(rows) / median(values):,.0f} pairs/s ({ratio:.1f}x)"
             show(f"scoring {len(rows):,} pairs in process, {name}", rate)
-
-
-def clock(function: Callable[..., object], *arguments: object) -> float:
-    started = time.perf_counter()
-    function(*arguments)
-    return time.perf_counter() - started
 
 
 if __name__ == "__main__":

@@ -5,9 +5,7 @@
 The folder holds quora.csv, medical.csv and stsb.csv. Figures are means over seeds 0 to 4.
 """
 
-import sys
 from pathlib import Path
-from statistics import mean
 
 import numpy as np
 import polars as pl
@@ -24,27 +22,17 @@ from quorabust.mix.sample import as_mix, draw
 from quorabust.mix.shift import find_shift
 from quorabust.settings import MixSettings
 
-from harness import prefect_server, quorabust, show, workspace
+from harness import SEEDS, quorabust, run_scenarios, saved, show, spread, workspace
 
 KIND = get_kind("pairs")
 PAIR = list(KIND.inputs)
-SEEDS = range(5)
 AUTOMATIC = {"QUORABUST_APPROVALS__REQUIRED": 0}
-
-
-def saved(rows: pl.DataFrame, path: Path) -> Path:
-    rows.write_csv(path)
-    return path
 
 
 def predicted(rows: pl.DataFrame, version: int | None = None) -> Sample:
     segments = rows["segment"] if "segment" in rows.columns else None
-    prediction = load(version=version).predict(rows["question1"], rows["question2"], segments)
+    prediction = load(version=version).predict(*rows.select(PAIR), segments=segments)
     return Sample.of(prediction.probs, rows["is_duplicate"])
-
-
-def spread(values: list[float]) -> str:
-    return f"{mean(values):.4f} ({min(values):.4f} to {max(values):.4f})"
 
 
 def alarms(data: Path) -> None:
@@ -59,12 +47,12 @@ def alarms(data: Path) -> None:
         shifts = []
         for trial in range(100):
             known = (np.random.default_rng(trial).random(component.max() + 1) < 0.6)[component]
-            mix = as_mix(draw([quora.filter(known)], seed=trial), KIND)[1]
+            mix = as_mix(draw([quora.filter(known)], KIND, seed=trial), KIND)[1]
             parts = [
                 quora.filter(~known).sample(quora_rows, seed=trial),
                 medical.sample(medical_rows, seed=trial),
             ]
-            traffic = as_mix(draw(parts), KIND)[1]
+            traffic = as_mix(draw(parts, KIND), KIND)[1]
             shifts.append(find_shift(mix, traffic, KIND, MixSettings().min_shift))
         distances = spread([shift.distance for shift in shifts])
         return f"{sum(shift.moved for shift in shifts)} of 100; distance {distances}"
@@ -169,7 +157,4 @@ def policy(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    scenarios = {each.__name__: each for each in (alarms, medical, segments, policy, growth)}
-    with prefect_server():
-        for name in sys.argv[2:] or scenarios:
-            scenarios[name](Path(sys.argv[1]))
+    run_scenarios(alarms, medical, segments, policy, growth)

@@ -4,7 +4,7 @@ import io
 import uuid
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -12,7 +12,6 @@ import polars as pl
 from prefect import Task
 from prefect.futures import PrefectFuture
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
-from prefect.utilities.annotations import quote
 
 from quorabust.errors import Unavailable, needing
 from quorabust.kinds.chunks import CORES
@@ -38,7 +37,7 @@ class Workers:
         running: deque[PrefectFuture[Result]] = deque()
         try:
             for job in jobs:
-                running.append(self.runner.submit(task, {"job": quote(job)}))
+                running.append(self.runner.submit(task, {"job": job}))
                 if len(running) >= (ahead or self.width):
                     yield running.popleft().result()
             while running:
@@ -69,9 +68,10 @@ def workers(settings: Settings) -> Iterator[Workers]:
     runner = (
         DaskTaskRunner(cluster_kwargs=local) if is_local else DaskTaskRunner(address=settings.dask)
     )
-    with runner:
+    with ExitStack() as stack:
         try:
-            threads_there = sum(runner.client.nthreads().values())  # type: ignore[no-untyped-call]
+            client: Any = stack.enter_context(runner).client
+            threads_there = sum(client.nthreads().values())
         except OSError as error:
             raise Unavailable(f"The Dask cluster didn't answer: {error}") from None
         try:

@@ -4,7 +4,6 @@ import os
 import pickle
 import signal
 import threading
-from pathlib import Path
 
 import polars as pl
 import pytest
@@ -39,9 +38,10 @@ def test_a_cluster_gives_one_processs_results_also_when_a_worker_is_killed(
     from quorabust.tasks import encode
 
     alone = cli("run", save(pairs(3000)), *FIELD)
-    cli("predict", save(pairs(70_000, seed=1), "many.csv"), "--out", "alone.csv", "--version", 1)
+    cli("run", "pairs.csv", *FIELD[:2])
+    cli("predict", save(pairs(70_000, seed=1), "many.csv"), "--out", "alone.csv", "--version", 2)
 
-    Path(".quorabust").rename("alone")
+    monkeypatch.setenv("QUORABUST_HOME", "spread")
     monkeypatch.setenv("QUORABUST_STORE_URL", s3)
     monkeypatch.setattr(encode, "SHARD_TEXTS", 1000)
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": 0}
@@ -65,7 +65,8 @@ def test_a_cluster_gives_one_processs_results_also_when_a_worker_is_killed(
         killer.join()
         assert killed and killed[0] not in client.nthreads()
         assert spread["hash"] == alone["hash"] and cli("verify")["ok"]
-        assert batch_score(["many.csv"], "spread.csv", version=1).rows == 70_000
+        cli("run", "pairs.csv", *FIELD[:2])
+        assert batch_score(["many.csv"], "spread.csv", version=2).rows == 70_000
 
     assert pl.read_csv("spread.csv").equals(pl.read_csv("alone.csv"))
     assert not list(Workspace(load_settings()).store.objects("scratch/"))

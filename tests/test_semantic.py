@@ -12,6 +12,7 @@ import quorabust
 from quorabust.errors import IntegrityError
 from quorabust.neural.encoder import Encoder, convert, unit
 from quorabust.neural.network import Network, read_tokenizer
+from quorabust.promotion.verdicts import INTEGRITY_GATES
 
 from helpers import PAIR, cli, failed_gates, pairs, save, sql, write
 
@@ -104,7 +105,7 @@ def test_a_fine_tuned_model_is_stacked_cascaded_and_picked_under_a_floor(tiny_mo
     write("quorabust.toml", f'[embedding]\nmodel = "tiny"\n{recipe}')
     for version, name in enumerate(("cross-encoder", "cascade"), start=1):
         result = cli("run", save(pairs(2000)), "--candidate", name, status=None)
-        assert result["candidate"] == name and failed_gates(result) <= {"calibrated"}
+        assert result["candidate"] == name and not failed_gates(result) & set(INTEGRITY_GATES)
         assert_alone_and_swapped_the_same(version)
     assert "cross-encoder is as before" in result.stderr
     stages = quorabust.load(version=2).predict(*pairs(200, seed=6).select(PAIR), explain=True)

@@ -90,12 +90,14 @@ def fit_query_maps(
 
 
 def _edges(trait: Floats) -> list[float]:
-    """Thirds of the queries, set before any label is looked at. Small buckets are merged."""
-    edges: list[float] = []
-    for edge in np.quantile(trait, np.arange(1, _BUCKETS) / _BUCKETS).tolist():
-        below = (trait <= edge) & (trait > (edges[-1] if edges else -np.inf))
-        if min(below.sum(), (trait > edge).sum()) >= _LEAST_QUERIES:
-            edges.append(edge)
+    """As near to thirds of the queries as ties allow, set before any label is looked at."""
+    values, counts = np.unique(trait, return_counts=True)
+    edges, up_to, taken = list[float](), counts.cumsum(), 0
+    for wanted in np.arange(1, _BUCKETS) * len(trait) / _BUCKETS:
+        at = np.abs(up_to - wanted).argmin()
+        if min(up_to[at] - taken, len(trait) - up_to[at]) >= _LEAST_QUERIES:
+            edges.append(float(values[at]))
+            taken = up_to[at]
     return edges
 
 

@@ -71,13 +71,14 @@ def fetch(name: str, to_train: bool = False) -> Download:
 
 def _from_hub(name: str, choices: tuple[str, ...]) -> Path:
     with needing("semantic", f"Model {name}"):
-        from huggingface_hub import errors, snapshot_download, utils
+        from huggingface_hub import errors, snapshot_download
+        from huggingface_hub.utils.tqdm import disable_progress_bars
 
     repository, _, revision = name.partition("@")
     try:
         for choice in choices:
             patterns = ["*.json", choice]
-            with utils.disable_progress_bars():  # it draws them even with nothing to fetch
+            with disable_progress_bars():  # it draws them even with nothing to fetch
                 where = snapshot_download(
                     repository, revision=revision or None, allow_patterns=patterns
                 )

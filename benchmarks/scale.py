@@ -75,7 +75,7 @@ def versions(data: Path) -> None:
                 names = [column[1] for column in db.execute(f"PRAGMA table_info({table})")]
                 values = ", ".join(changed.get(name, f'"{name}"') for name in names)
                 db.execute(
-                    "WITH RECURSIVE copies(n) AS (SELECT 2 UNION SELECT n + 1 FROM copies LIMIT 4999)"
+                    "WITH copies(n) AS (SELECT 2 UNION SELECT n + 1 FROM copies LIMIT 4999) "
                     f"INSERT INTO {table} SELECT {values} FROM copies, {table}"
                 )
         for words in (

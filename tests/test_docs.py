@@ -8,7 +8,7 @@ import pytest
 
 from quorabust.settings import Settings, load_settings
 
-from helpers import APP, ROOT, cli, sql
+from helpers import APP, ROOT, cli, pairs, save, sql
 
 
 def blocks(page, language):
@@ -17,12 +17,51 @@ def blocks(page, language):
     return found
 
 
+def typed(script):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    return subprocess.check_output(
+        ["bash", "-ec", script], env={**os.environ, "PATH": path}, text=True
+    )
+
+
 @pytest.mark.slow
 def test_the_tutorials_commands_work(prefect):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    script = "".join(blocks("tutorial.md", "sh"))
-    subprocess.run(["bash", "-ec", script], env={**os.environ, "PATH": path}, check=True)
+    typed("".join(blocks("tutorial.md", "sh")))
     assert (cli("status")["live"], cli("status")["stale"]) == (2, [])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("page", "printed"),
+    [
+        ("pairs.md", "Wrote calibrated.csv"),
+        ("intents.md", "['get_refund', None]"),
+        ("rankings.md", "[False, False]"),
+    ],
+)
+def test_each_kinds_worked_example_works(prefect, page, printed):
+    assert printed in typed("".join(blocks(page, "sh")))
+
+
+@pytest.mark.slow
+def test_the_readmes_commands_work(prefect):
+    save(pairs())
+    save(pairs(400, seed=1), "new.csv")
+    save(pairs(400, seed=2), "traffic.csv")
+    commands = re.findall(r"(?m)^    (quorabust .*)", (ROOT / "README.md").read_text())
+    assert "version 1 (calibration current)" in typed("\n".join(commands))
+
+
+def test_every_link_between_pages_leads_somewhere():
+    pages = [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]
+    links = [
+        (page, link) for page in pages for link in re.findall(r"\]\((.+?)\)", page.read_text())
+    ]
+    assert links
+    for page, link in links:
+        name, _, anchor = link.partition("#")
+        content = (page.parent / (name or page.name)).read_bytes()
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n".encode() in content.lower(), link
 
 
 def test_the_other_pages_examples_work(live):

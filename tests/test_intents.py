@@ -77,7 +77,7 @@ def test_a_new_head_gets_its_own_temperature_and_threshold(live):
     assert cli("run", save(more), "--candidate", "lexical", status=None)["triggers"] == ["model"]
     first, second = (cli("show", version).json for version in (1, 2))
     assert second["calibration"]["scorer"] == second["scorer"]["hash"] != first["scorer"]["hash"]
-    assert second["decision_policy"]["threshold"] != first["decision_policy"]["threshold"]
+    assert second["decision_policy"]["min_confidence"] != first["decision_policy"]["min_confidence"]
     assert "another --name" in cli("run", "pairs.csv", "--kind", "pairs", status=1).stderr
 
 
@@ -158,7 +158,7 @@ def test_zero_shot_reads_descriptions_and_a_head_beats_it(encoder_model):
     write("quorabust.toml", '[intents.descriptions]\nx7 = "an invoice, a bill or a receipt"\n')
     zero = cli("run", save(rows), "--kind", "intents", "--candidate", "zero-shot", status=None)
     assert quorabust.load(version=1).predict("download the invoice").best_label == ["x7"]
-    assert cli("show", 1)["calibration"]["method"] == "temperature"
+    assert cli("show", 1)["calibration"]["method"].startswith("temperature")
     head = cli("run", "pairs.csv", "--candidate", "embedding", status=None)
     assert head["holdout"]["accuracy"] > zero["holdout"]["accuracy"] > 0.5
 

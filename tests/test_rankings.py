@@ -120,6 +120,9 @@ def test_bucketed_maps_are_chosen_only_where_the_scale_depends_on_the_query(monk
 
     assert " by " not in worst_bucket("even", (3,))[0]
     method, bucketed = worst_bucket("uneven", (1, 3, 6))
+    uneven = quorabust.load("uneven", 1)
+    untold = uneven.predict("q", features={"bm25": [5.0, 9.0]})
+    assert untold.probs == uneven.calibration.map(untold.raw_probs).tolist()
     monkeypatch.setenv("QUORABUST_CALIBRATION__QUERIES", "global")
     assert method == "platt by length" and bucketed < worst_bucket("global", (1, 3, 6))[1] / 2
 

@@ -16,6 +16,8 @@ from quorabust.calibration.temperature import Choices, confidence, fit_temperatu
 from quorabust.digests import Digest
 from quorabust.settings import CalibrationSettings
 
+_ROWS_FOR_A_SECOND_MAP = 200
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -53,9 +55,10 @@ class Calibration(BaseModel, frozen=True):
     def __call__(
         self, scores: Floats, segments: list[str | None], context: Context | None = None
     ) -> Floats:
-        if self.queries and context:
-            return self.queries(scores, context)
         overall = self.map(scores)
+        if self.queries and context:
+            unknown = (self.queries.way == "length") & (context.traits["length"] == 0)
+            return np.where(unknown, overall, self.queries(scores, context))
         return blend(scores, overall, segments, self.segments) if self.segments else overall
 
     def on(self, evidence: Evidence) -> Sample:
@@ -84,10 +87,15 @@ def fit_calibration(evidence: Evidence, settings: CalibrationSettings) -> Calibr
     if evidence.choices and method != "none":
         temperature = fit_temperature(evidence.choices, sample.weights)
         sample = sample.rescored(confidence(evidence.choices.logits, temperature))
-    if evidence.choices and method in ("auto", "temperature"):
+    is_enough = effective_size(sample.weights) >= _ROWS_FOR_A_SECOND_MAP
+    if evidence.choices and (method == "temperature" or (method == "auto" and not is_enough)):
         method = "none"
+    # A temperature has already been fitted to these rows, so a map on top must clearly beat it.
+    least_errors = 1 if evidence.choices else 0.15
     # A ranker's scores make no claim to be probabilities, so they are never left as they are.
-    selection = calibrate(sample, method, bounded=True, may_leave=not evidence.context)
+    selection = calibrate(
+        sample, method, bounded=True, may_leave=not evidence.context, least_errors=least_errors
+    )
     losses = selection.cross_validated_log_loss
     if evidence.context and method != "none" and settings.queries != "global":
         queries, by_way = fit_query_maps(sample, evidence.context, selection.map, settings.queries)

@@ -26,7 +26,11 @@ class Selection:
 
 
 def calibrate(
-    sample: Sample, method: str = "auto", bounded: bool | None = None, may_leave: bool = True
+    sample: Sample,
+    method: str = "auto",
+    bounded: bool | None = None,
+    may_leave: bool = True,
+    least_errors: float = 0.15,
 ) -> Selection:
     """Fit a map. Scores that run against the labels are reported, and never turned around."""
     in_unit_range = are_probabilities(sample.scores) if bounded is None else bounded
@@ -39,7 +43,7 @@ def calibrate(
         losses = {name: log_loss(part.rescored(trial)) for name, trial in trials.items()}
         # A needless parameter costs less as rows grow, while a missed one costs the same.
         independent = min(effective_size(part.weights), len(np.unique(part.groups)))
-        errors = float(np.clip(np.sqrt(250 / independent), 0.15, 1))
+        errors = float(np.clip(np.sqrt(250 / independent), least_errors, 1))
         method = simplest_adequate(part, trials, errors)
     auc = roc_auc(sample)
     return Selection(fit_map(sample, method, in_unit_range), losses, auc is not None and auc < 0.5)

@@ -89,7 +89,7 @@ def show(version: VersionNumber) -> Reply:
     with _model() as model:
         view = views.details(model, model.version(version))
     roles, options = view["data"]["roles"], view["decision_policy"]["options"]
-    facts = ("hash", "rows", "fraction", "positives", "negatives", "components")
+    facts = list(roles["train"])
     bins = [
         [
             f"{b['lower']:.1f} to {b['upper']:.1f}",

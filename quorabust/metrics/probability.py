@@ -44,7 +44,8 @@ def equal_width_bins(sample: Sample) -> Ints:
 
 def reliability(sample: Sample) -> list[Bin]:
     bins = equal_width_bins(sample)
-    rows, weight = np.bincount(bins, minlength=BINS), totals(bins, sample.weights, BINS)
+    rows = np.bincount(bins[sample.weights > 0], minlength=BINS)
+    weight = totals(bins, sample.weights, BINS)
 
     def means(values: Floats) -> list[float | None]:
         sums = totals(bins, sample.weights * values, BINS)

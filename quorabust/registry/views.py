@@ -83,7 +83,8 @@ def _decision_note(decision: t.Decision) -> str:
 
 
 def _roles(split: t.Split) -> View:
-    names = ("hash", "rows", "fraction", "positives", "negatives", "components")
+    classes = () if split.kind == "intents" else ("positives", "negatives")
+    names = ("hash", "rows", "fraction", *classes, "components")
     return {role.name: _fields(role, *names) for role in split.roles}
 
 
@@ -102,7 +103,7 @@ def _data(split: t.Split) -> View:
 def details(model: ModelState, version: t.Version) -> View:
     """A version's whole lineage, from source to approval."""
     evaluation, training, calibration = version.evaluation, version.training, version.calibration
-    judged_on = evaluation.weighting.split
+    judged_on, is_intents = evaluation.weighting.split, training.scorer.kind == "intents"
     contenders = model.db.scalars(sa.select(t.Contender).filter_by(run_id=version.run_id))
     segments: dict[str, View] = {}
     for metric in evaluation.metrics:
@@ -131,6 +132,7 @@ def details(model: ModelState, version: t.Version) -> View:
             **_fields(version.decision, "objective", "threshold", "role", "role_hash", "options"),
             **_fields(version.decision, "review_from", "ideal_threshold", "promise", "caveat"),
             **_fields(version, "tuning_also_stopped_training"),
+            **({"min_confidence": version.decision.threshold} if is_intents else {}),
         },
         "data": _data(version.weighting.split),
         "label_sampling": version.run.settings["label_sampling"],

@@ -146,13 +146,13 @@ class IntentOutcomes(Outcomes):
         standing = probs * familiarity * (probs >= threshold)
         cut = lowest_share(-standing, weights, 1 - goal.reject_other) if goal.reject_other else None
         floor = 0.0 if cut is None else -cut
-        note = f"There is no choice below confidence {threshold:.4f}"
-        if cut is not None:
+        note = f"There is no choice below min_confidence {threshold:.4f}"
+        if floor:
             note += (
                 f", or where confidence times familiarity is at most {floor:.4f}, which should "
                 f"reject {goal.reject_other:.0%} of texts out of scope, going by {len(probs):,}"
             )
-        elif goal.reject_other and len(probs):
+        elif cut is None and goal.reject_other and len(probs):
             note += f'; {len(probs)} held-out rows are "{scores.labels[-1]}", too few for a floor'
         return DecisionPolicy(
             goal=goal,

@@ -24,16 +24,17 @@ _NEW_PARAMETERS_RATE = 1e-3
 class PairModel(torch.nn.Module):
     """Tokens that the other text has too are marked, which few examples would not teach."""
 
-    def __init__(self, body: torch.nn.Module) -> None:
+    def __init__(self, body: torch.nn.Module, separator: int) -> None:
         super().__init__()
-        self.body = body
+        self.body, self.separator = body, separator
         self.words: torch.nn.Embedding = body.get_input_embeddings()  # type: ignore[operator]
         self.shared = torch.nn.Parameter(torch.zeros(self.words.embedding_dim))
 
     def forward(self, ids: torch.Tensor, mask: torch.Tensor, types: torch.Tensor) -> torch.Tensor:
-        across = (ids[:, :, None] == ids[:, None, :]) & (types[:, :, None] != types[:, None, :])
-        is_shared = (across.float() * mask[:, None, :]).amax(dim=2, keepdim=True)
         typed = {"token_type_ids": types} if token_types(self.body) > 1 else {}
+        side = types if typed else (ids == self.separator).long().cumsum(1).clamp(max=1)
+        across = (ids[:, :, None] == ids[:, None, :]) & (side[:, :, None] != side[:, None, :])
+        is_shared = (across.float() * mask[:, None, :]).amax(dim=2, keepdim=True)
         tokens = self.words(ids) + is_shared * self.shared
         logits: torch.Tensor = self.body(inputs_embeds=tokens, attention_mask=mask, **typed)[0]
         return logits
@@ -51,7 +52,9 @@ def finetune(
     with TORCH_LOCK:
         torch.manual_seed(seed)
         # Left in evaluation mode: dropout is slow, and gains nothing over so few epochs.
-        model = PairModel(load_body(download, with_head=True)).to(device)
+        model = PairModel(load_body(download, with_head=True), tokenizer.encode("").ids[-1]).to(
+            device
+        )
     rng = np.random.default_rng(seed)
     batches = _batches(np.array([len(a) + len(b) for a, b in pairs]), recipe.epochs, rng)
     optimiser, steps = _optimiser(model, recipe.learning_rate), len(batches)

@@ -16,7 +16,6 @@ from xgboost import XGBRanker
 from quorabust import load
 from quorabust.arrays import Sample
 from quorabust.data.roles import ROLES
-from quorabust.flows.retrain import retrain
 from quorabust.kinds.rankings.synthetic import generate_rankings
 from quorabust.metrics.ordering import by_query
 from quorabust.metrics.probability import ece
@@ -25,6 +24,12 @@ from quorabust.serving.answer import Answer
 from harness import SEEDS, quorabust, run_scenarios, saved, show, spread, workspace
 
 FEATURES = pl.selectors.starts_with("feature_")
+
+
+def retrain(*sources: Path, **options: object) -> None:
+    from quorabust.flows.retrain import retrain  # once the server's address is set
+
+    retrain(list(map(str, sources)), kind="rankings", **options)
 
 
 def answer(rows: pl.DataFrame) -> Answer:
@@ -74,12 +79,7 @@ def pooled(data: Path) -> None:
                 rest, test = home / "rest.txt", home / "test.txt"
                 for path, chosen in ((rest, fold != held), (test, fold == held)):
                     path.write_text("\n".join(np.array(lines)[chosen]))
-                retrain(
-                    [str(rest), str(test)],
-                    kind="rankings",
-                    seed=seed,
-                    pins={str(test): "final_holdout"},
-                )
+                retrain(rest, test, seed=seed, pins={str(test): "final_holdout"})
                 quorabust("predict", test, "--version", 1, "--out", home / "out.csv")
                 parts.append(pl.read_csv(home / "out.csv", columns=["grade", "prob"]))
         rows = pl.concat(parts)
@@ -94,7 +94,7 @@ def buckets(data: Path) -> None:
         for seed in SEEDS:
             with workspace(QUORABUST_CALIBRATION__QUERIES=way) as home:
                 source = saved(generate_rankings(3000, seed).drop("similarity"), home / "rows.csv")
-                retrain([str(source)], kind="rankings", external_version="1")
+                retrain(source, external_version="1")
                 methods.add(load(version=1).calibration.method)
                 fresh = generate_rankings(3000, 100 + seed)
                 sample = Sample.of(answer(fresh).probs, fresh["grade"] > 0)

@@ -1,6 +1,6 @@
 """Does anything grow faster than its input? All data here is generated.
 
-python benchmarks/scale.py . [rows] [shapes] [versions]
+python benchmarks/scale.py . [rows] [shapes] [kinds] [versions]
 """
 
 import sqlite3
@@ -9,21 +9,26 @@ from pathlib import Path
 
 import polars as pl
 
+from quorabust.kinds.intents.synthetic import generate_intents
 from quorabust.kinds.pairs.synthetic import generate_pairs
+from quorabust.kinds.rankings.synthetic import generate_rankings
 
 from harness import Finished, environment, quorabust, run_scenarios, saved, show, workspace
 
 PAIR = ["question1", "question2"]
+LEXICAL = ("--candidate", "lexical")
 
 
 def cost(finished: Finished) -> str:
     return f"{finished.seconds:.1f} s, {finished.peak_megabytes:,.0f} MB"
 
 
-def whole_life(title: str, pairs: pl.DataFrame) -> float:
+def whole_life(title: str, table: pl.DataFrame, kind: str = "pairs") -> float:
     with workspace() as home:
-        source = saved(pairs.drop("grade"), home / "pairs.csv")
-        run = quorabust("run", source, expect=(0, 3))
+        source = saved(table.drop("grade") if kind == "pairs" else table, home / "rows.csv")
+        run = quorabust(
+            "run", source, "--kind", kind, *(LEXICAL if kind == "intents" else ()), expect=(0, 3)
+        )
         show(f"{title}: run ({run.json['state']})", cost(run))
         if run.json.get("version"):
             scoring = ("predict", source, "--version", 1, "--out", home / "out.csv")
@@ -54,6 +59,14 @@ def shapes(data: Path) -> None:
     whole_life("a hub in every pair", hub)
 
 
+def kinds(data: Path) -> None:
+    for count in (20_000, 200_000):
+        whole_life(f"{count:,} intents", generate_intents(count), "intents")
+    for count in (7000, 70_000):
+        results = generate_rankings(count)
+        whole_life(f"{len(results):,} ranked rows", results, "rankings")
+
+
 def versions(data: Path) -> None:
     """Version 1's rows are copied, since 5,000 real runs would take hours."""
     with workspace() as home:
@@ -81,11 +94,11 @@ def versions(data: Path) -> None:
         for words in (
             *(["status"], ["list"], ["history"], ["show", 1], ["approve", 1], ["promote", 1]),
             *(["report", "--out", home / "r.html"], ["report", 1, "--out", home / "r.html"]),
-            ["run", source, "--candidate", "lexical", "--seed", 1],
+            ["run", source, *LEXICAL, "--seed", 1],
         ):
             title = " ".join(map(str, words[: 1 + (1 in words[:2])]))
-            show(f"5,000 versions: {title}", cost(quorabust(*words)))
+            show(f"5,000 versions: {title}", cost(quorabust(*words, expect=(0, 3))))
 
 
 if __name__ == "__main__":
-    run_scenarios(rows, shapes, versions)
+    run_scenarios(rows, shapes, kinds, versions)

@@ -1,7 +1,7 @@
 """What a release wrote must open, whole, in every later one.
 
 Each zip in assets/ holds a workspace, a bundle and the scores that its release gave, all made from
-synthetic pairs. Add one for each new format; never regenerate an old one.
+synthetic rows. Add one for each new format; never regenerate an old one.
 """
 
 import zipfile
@@ -31,6 +31,13 @@ def test_a_released_workspace_and_bundle_still_work(prefect, asset):
         expected = pl.read_csv(f"scores-{name}.csv")
         found = predictor.predict(*expected.select(PAIR))
         assert found.probs == pytest.approx(expected["prob"].to_list(), abs=1e-6)
+    for name, column in (("intents", "confidence"), ("rankings", "prob")):
+        cli("predict", f"scores-{name}.csv", "--name", name, "--version", 1, "--out", "again.csv")
+        again = pl.read_csv("again.csv")
+        assert again[column].to_list() == pytest.approx(
+            again[f"input_{column}"].to_list(), abs=1e-6
+        )
+
     before = exported_roles(1)
     grown = pl.concat([*before.values(), pairs(1000, seed=77)])
     after = exported_roles(

@@ -41,5 +41,6 @@ class Words:
         return cls(vocabulary, code[is_word], text, np.bincount(text, minlength=len(pieces)))
 
     @classmethod
-    def in_texts(cls, texts: pl.Series) -> "Words":
-        return cls.of(computed(texts, split(CLEANED, by_character=True)))
+    def in_texts(cls, texts: pl.Series, characters: int = 1000) -> "Words":
+        """Of each text's start, which bounds the time and memory that long ones take."""
+        return cls.of(computed(texts.str.slice(0, characters), split(CLEANED, by_character=True)))

@@ -20,7 +20,7 @@ def timed_scores(score: Scoring, rows: pl.DataFrame) -> tuple[Scores, float]:
     if lookups() > before:
         with cached_vectors(None):
             score(rows.tail(20))  # a graph is loaded at its first use
-            rate = _timed(score, rows.head(_UNCACHED_ROWS))[1]
+            rate = _timed(score, rows.gather_every(1 + len(rows) // _UNCACHED_ROWS))[1]
     return scores, rate
 
 

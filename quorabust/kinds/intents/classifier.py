@@ -97,7 +97,7 @@ class Classifier:
     def _mixed(self, tuning: pl.DataFrame) -> Sheet:
         sheet = self.sheet
         rows = tuning.filter(pl.Series(sheet.numbered(tuning["label"]) >= 0))
-        rows = rows.head(_MIXED_ON_CELLS // len(sheet.labels))
+        rows = rows.sort("row").head(_MIXED_ON_CELLS // len(sheet.labels))
         if len(sheet.weights) == 1 or rows.is_empty():
             return sheet
         parts = [self._votes(part["text"]) for part in rows.iter_slices(_READ_AT_ONCE)]

@@ -47,7 +47,7 @@ class Terms:
 
 def _counts(texts: pl.Series, of_letters: bool) -> tuple[Sparse, Keys]:
     """Columns are in order of key, so that a text's sums don't depend on its batch."""
-    words = Words.in_texts(texts.str.slice(0, _READ_CHARACTERS))
+    words = Words.in_texts(texts, _READ_CHARACTERS)
     if of_letters:
         spelling, keys = _tally(*_letter_runs(words.vocabulary), len(words.vocabulary))
         cells = (np.ones(len(words.code)), (words.text, words.code))

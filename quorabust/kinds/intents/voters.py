@@ -10,6 +10,7 @@ import polars as pl
 import scipy
 
 from quorabust.arrays import Array, Ints, run_starts
+from quorabust.data.keys import hashes
 from quorabust.errors import needing
 from quorabust.kinds.artifacts import array_files, part_of, read_array, within
 from quorabust.kinds.intents.softmax import fit_softmax
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from quorabust.neural.encoder import Encoder
 
 # These bound a scorer's size and its time for a text, however many rows it was trained on.
-_MOST_WEIGHTS, _MOST_REMEMBERED = 4_000_000, 30_000
+_MOST_WEIGHTS, _MOST_REMEMBERED, _MOST_OF_A_LABEL = 4_000_000, 30_000, 500
 
 Votes = dict[str, Array]
 
@@ -34,8 +35,11 @@ class Examples:
 
     @property
     def remembered(self) -> Ints:
-        place = np.arange(len(self.labels)) - self.labels.searchsorted(self.labels)
-        return np.sort(np.argsort(place, kind="stable")[: max(_MOST_REMEMBERED, self.count)])
+        """Each label's name, and then its examples by hash, since they come alphabetically."""
+        lots = np.where(run_starts(self.labels), 0, hashes(self.texts))
+        place = np.lexsort((lots, self.labels)).argsort() - self.labels.searchsorted(self.labels)
+        count = min(_MOST_REMEMBERED, np.count_nonzero(place < _MOST_OF_A_LABEL))
+        return np.sort(np.argsort(place, kind="stable")[: max(count, self.count)])
 
 
 @dataclass(frozen=True)

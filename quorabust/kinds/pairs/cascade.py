@@ -47,7 +47,7 @@ class Cascade:
     def fit(cls, lesson: Lesson) -> Self:
         lexical, stack = lesson.parts["lexical"], lesson.parts["cross-encoder"]
         assert isinstance(lexical, Lexical) and isinstance(stack, CrossEncoder)
-        rows = lesson.tuning.head(_ROWS_TO_CHOOSE_ON)
+        rows = lesson.tuning.sort("row").head(_ROWS_TO_CHOOSE_ON)
         cheap = [logit(scorer.score(rows))[:, None] for scorer in (lexical, stack.embedding)]
         maps = [Blend.fit([_STAGES[k]], logits, rows) for k, logits in enumerate(cheap)]
         first, second = _cheapest(

@@ -77,10 +77,6 @@ class Contrast:
         )
         return cls(rows, profile, by_text, by_segment)
 
-    @property
-    def separations(self) -> list[Separation]:
-        return [self.by_text, self.by_segment] if self.by_segment else [self.by_text]
-
 
 def segment_codes(rows: pl.DataFrame) -> Ints:
     return rows["segment"].rank("dense").fill_null(0).to_numpy().astype(np.int64)

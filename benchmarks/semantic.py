@@ -115,7 +115,8 @@ def stack(data: Path) -> None:
                 )
                 versions[candidate] = load(version=run.json["version"])
             quorabust("export", 1, "--roles", home / "roles")
-            holdout = pl.read_csv(home / "roles/final_holdout.csv").select(PAIR).head(3000)
+            holdout = pl.read_csv(home / "roles/final_holdout.csv").select(PAIR)
+            holdout = holdout.sample(min(2000, len(holdout)), seed=0)
         scoring = {k: lambda v=v, rows=holdout: v.predict(*rows) for k, v in versions.items()}
         race(f"{name}, pairs", len(holdout), scoring)
 

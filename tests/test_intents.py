@@ -22,7 +22,7 @@ LEXICAL = ("--kind", "intents", "--candidate", "lexical")
 @pytest.fixture(scope="module")
 def template(prefect, tmp_path_factory):
     with chdir(folder := tmp_path_factory.mktemp("intents")):
-        cli("run", save(generate_intents(3000), "intents.csv"), *LEXICAL)
+        cli("run", save(generate_intents(6000), "intents.csv"), *LEXICAL)
         release(1)
     return folder
 
@@ -73,7 +73,7 @@ def test_files_python_http_and_a_bundle_agree(live):
 
 
 def test_a_new_head_gets_its_own_temperature_and_threshold(live):
-    more = pl.concat([generate_intents(3000), generate_intents(1000, seed=3)])
+    more = pl.concat([generate_intents(6000), generate_intents(1000, seed=3)])
     assert cli("run", save(more), "--candidate", "lexical", status=None)["triggers"] == ["model"]
     first, second = (cli("show", version).json for version in (1, 2))
     assert second["calibration"]["scorer"] == second["scorer"]["hash"] != first["scorer"]["hash"]
@@ -98,7 +98,7 @@ def test_a_new_label_policy_takes_new_judgements(live):
     cli("label-policy", "set", "merged", "--guidelines", write("g.txt", "Undoing is a refund."))
     asked = cli("recalibrate", status=3)
     cli("rollback", "--to", 1, status=3)
-    truth = generate_intents(3000).with_columns(
+    truth = generate_intents(6000).with_columns(
         label=pl.when(pl.col("text").str.contains("undo"))
         .then(pl.lit("get_refund"))
         .otherwise("label")

@@ -157,7 +157,7 @@ def test_moved_segment_shares_are_refitted_with_no_new_labels():
         assert excess_ece(Sample.of(served, part["is_duplicate"])) <= 0.015
     pair = ("How do I reset the app offline?", "How do I reset the app on Linux?")
     forum, support, unseen, absent = (
-        predictor.predict(*pair, s).probs for s in ("forum", "support", "new", None)
+        predictor.predict(*pair, segments=s).probs for s in ("forum", "support", "new", None)
     )
     assert forum < unseen == absent < support
 

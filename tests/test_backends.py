@@ -137,20 +137,24 @@ def at_once(commands):
     return [(json.loads(process.communicate()[0]), process.returncode) for process in processes]
 
 
-@pytest.mark.slow
-def test_of_sixteen_promotions_at_once_one_wins_and_the_rest_are_told_why(backend, monkeypatch):
+@pytest.mark.parametrize(
+    "count", [pytest.param(5, marks=pytest.mark.slow), pytest.param(16, marks=pytest.mark.soak)]
+)
+def test_of_promotions_at_once_one_wins_and_the_rest_are_told_why(backend, monkeypatch, count):
     cli("run", save(pairs()))
-    for cost in range(2, 17):
+    for cost in range(2, count + 1):
         monkeypatch.setenv(
             "QUORABUST_DECISION", json.dumps({"objective": "fbeta", "beta": cost / 4})
         )
         cli("recalibrate", "--version", 1)
-    for version in range(1, 17):
+    for version in range(1, count + 1):
         cli("approve", version)
-    results = at_once(["promote", version] for version in range(1, 17))
+    results = at_once(["promote", version] for version in range(1, count + 1))
     (winner,) = [reply["live"] for reply, status in results if status == 0]
     losers = [reply["error"] for reply, status in results if status == 3]
-    assert len(losers) == 15 and all(f"version {winner} is live now" in why for why in losers)
+    assert len(losers) == count - 1 and all(
+        f"version {winner} is live now" in why for why in losers
+    )
     assert [v["version"] for v in cli("list")["versions"] if v["state"] == "live"] == [winner]
 
 

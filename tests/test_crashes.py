@@ -43,9 +43,11 @@ def facts():
     )
 
 
-@pytest.mark.slow
+@pytest.mark.parametrize(
+    "every", [pytest.param(5, marks=pytest.mark.slow), pytest.param(1, marks=pytest.mark.soak)]
+)
 @pytest.mark.parametrize("name", COMMANDS)
-def test_a_command_killed_at_any_step_can_be_run_again(driver, templates, name):
+def test_a_command_killed_at_any_step_can_be_run_again(driver, templates, name, every):
     words, points = COMMANDS[name]
     if name == "run":
         Path("start").mkdir()
@@ -65,7 +67,7 @@ def test_a_command_killed_at_any_step_can_be_run_again(driver, templates, name):
         expected = facts()
     # The last scenario is about its end, where evaluation, promotion and outcome are recorded.
     first = steps - points + 1 if name == "run and promote" else 1
-    for kill_at in random.Random(0).sample(range(first, steps + 1), points):
+    for kill_at in random.Random(0).sample(range(first, steps + 1), points)[::every]:
         folder = shutil.copytree("start", f"killed-{kill_at}")
         assert driver(folder, words, kill_at)[0] == -signal.SIGKILL
         with chdir(folder):

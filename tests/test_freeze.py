@@ -162,7 +162,7 @@ def test_a_spent_holdout_gathers_a_successor_and_then_retires_into_train():
     assert not second.holdout_retired
     third = freeze(pl.concat([more, pairs(16_000, seed=2)]), second, number=3, holdout_spent=True)
     assert third.holdout_retired and len(third.roles["final_holdout"]) >= 2000
-    assert {role_by_question(third)[text] for text in old} == {"train"}
+    assert old <= questions(third.roles["train"])
     assert not questions(third.roles["final_holdout"]) & set(role_by_question(second))
 
 

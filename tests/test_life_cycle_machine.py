@@ -96,7 +96,9 @@ class LifeCycle(RuleBasedStateMachine):
         assert [previous for previous, _ in chain] == [None, *(now for _, now in chain[:-1])]
 
 
-@pytest.mark.parametrize("examples", [4, pytest.param(30, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "examples", [pytest.param(6, marks=pytest.mark.slow), pytest.param(30, marks=pytest.mark.soak)]
+)
 def test_no_version_is_ever_promoted_while_stale(prefect, folder, examples):
     save(segmented(4000, 0, MIXES["mostly forum"]).drop("is_duplicate"))
     for mix, forum in MIXES.items():

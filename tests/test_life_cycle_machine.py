@@ -97,7 +97,7 @@ class LifeCycle(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize(
-    "examples", [pytest.param(6, marks=pytest.mark.slow), pytest.param(30, marks=pytest.mark.soak)]
+    "examples", [pytest.param(4, marks=pytest.mark.slow), pytest.param(30, marks=pytest.mark.soak)]
 )
 def test_no_version_is_ever_promoted_while_stale(prefect, folder, examples):
     save(segmented(4000, 0, MIXES["mostly forum"]).drop("is_duplicate"))

@@ -92,6 +92,7 @@ def test_embedding_is_an_ordinary_candidate_that_encodes_each_text_once(encoder_
     assert "needs the semantic extra" in without("onnxruntime", *words).stderr
 
 
+@pytest.mark.slow
 def test_a_missing_extra_or_model_is_named(encoder_model):
     lacking = without("onnxruntime", "run", save(pairs(1200)), "--candidate", "embedding")
     assert lacking.returncode == 1 and "needs the semantic extra" in lacking.stderr

@@ -181,3 +181,9 @@ def test_better_calibration_does_not_excuse_worse_order(monkeypatch):
     result = cli("run", scores(1.0), "--external-version", "v2", status=3)
     assert result["holdout"]["ece"] < result["live_holdout"]["ece"]
     assert failed_gates(result) == {"ndcg_no_worse", "mrr_no_worse"}
+
+
+def test_a_row_of_totals_is_no_query():
+    table = generate_rankings(20).write_csv() + "Total,,,95,2000.5,3.1\n"
+    (finding,) = cli("audit", write("results.csv", table), *RANKINGS)["findings"]
+    assert (finding["effect"], finding["rows"]) == ("set aside", 1)

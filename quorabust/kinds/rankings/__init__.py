@@ -57,6 +57,13 @@ class Rankings(Kind):
             ]
         )
 
+    def parse_inputs(self, table: pl.DataFrame) -> pl.DataFrame:
+        """A spreadsheet's totals are all numbers, so they would pass for a query of one row."""
+        query = pl.col("query_id")
+        is_total = query.str.contains(r"(?i)^((grand )?totals?|sum):?$") & query.is_unique()
+        cause = pl.when(is_total).then(pl.lit("it looks like a row of totals")).otherwise("fault")
+        return super().parse_inputs(table).with_columns(fault=cause)
+
     def keyed(self, rows: pl.DataFrame) -> pl.DataFrame:
         """A query is its id, and also its text. A document without an id is its numbers."""
         by_id = hashes("id " + rows["query_id"])

@@ -136,7 +136,7 @@ def test_a_pretrained_pair_model_is_shipped_only_if_its_graph_agrees(tiny_model,
     network = build_pair_model(recipe, texts, np.zeros(40, bool), 0)
     model = transformers.BertForSequenceClassification.from_pretrained("tiny")
     with torch.no_grad():
-        inputs = export.Padded.of(network.tokenizer.encode_batch(texts)).tensors()
+        inputs = export.padded(network.tokenizer.encode_batch(texts))
         expected = model(inputs[0], inputs[1], inputs[2]).logits[:, 0].numpy()
         model.classifier.bias += 1
     assert pair_logits(network, texts) == pytest.approx(expected, abs=1e-3)

@@ -17,9 +17,10 @@ def least_confidence(answers: Sample, accuracy: float) -> float | None:
     return float(cuts[enough[0]]) if enough[0] else 0.0
 
 
-def trade_offs(answers: Sample, total: float, chosen: float) -> list[dict[str, float | None]]:
-    """For some cuts, the share of `total` weight that gets no answer, and the others' accuracy."""
+def trade_offs(answers: Sample, chosen: float) -> list[dict[str, float | None]]:
+    """For some cuts, the share of weight that gets no answer, and the others' accuracy."""
     cuts, confusion = sweep(answers, np.union1d(_LISTED, [chosen]))
+    total = float(answers.weights.sum())
     rows = zip(cuts, confusion.tp + confusion.fp, confusion.precision(), strict=True)
     return [
         {

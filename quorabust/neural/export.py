@@ -4,7 +4,6 @@ import logging
 import threading
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -65,33 +64,22 @@ def encoder_module(download: Download) -> torch.nn.Module:
     return Plain(load_body(download, with_head=False))
 
 
-@dataclass(frozen=True)
-class Padded:
-    """Ids, mask and token types, as `tokens[:, 0]`, `[:, 1]` and `[:, 2]`."""
-
-    tokens: torch.Tensor
-    lengths: np.ndarray
-
-    @classmethod
-    def of(cls, encodings: Sequence[Encoding]) -> "Padded":
-        lengths = np.array([len(encoding) for encoding in encodings])
-        tokens = np.zeros((len(encodings), 3, lengths.max()), dtype=np.int64)
-        for row, encoding in zip(tokens, encodings, strict=True):
-            row[:, : len(encoding)] = encoding.ids, encoding.attention_mask, encoding.type_ids
-        return cls(torch.from_numpy(tokens), lengths)
-
-    def tensors(self) -> tuple[torch.Tensor, ...]:
-        return tuple(part.contiguous() for part in self.tokens.unbind(1))
+def padded(encodings: Sequence[Encoding]) -> tuple[torch.Tensor, ...]:
+    """Ids, mask and token types."""
+    tokens = np.zeros((len(encodings), 3, max(map(len, encodings))), dtype=np.int64)
+    for row, encoding in zip(tokens, encodings, strict=True):
+        row[:, : len(encoding)] = encoding.ids, encoding.attention_mask, encoding.type_ids
+    return tuple(part.contiguous() for part in torch.from_numpy(tokens).unbind(1))
 
 
 def checked_graph(module: torch.nn.Module, tokenizer: Tokenizer, examples: Inputs) -> bytes:
     """Traced on a padded batch, and checked on each example alone, which has another shape."""
     encodings = tokenizer.encode_batch_fast(list(examples))
-    graph = _traced(module.eval(), Padded.of([encodings[0], encodings[-1]]))
+    graph = _traced(module.eval(), padded([encodings[0], encodings[-1]]))
     session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
     wanted = {each.name for each in session.get_inputs()}
     for encoding in encodings:
-        tensors = Padded.of([encoding]).tensors()
+        tensors = padded([encoding])
         feed = {name: t.numpy() for name, t in zip(_NAMES, tensors, strict=True) if name in wanted}
         with torch.no_grad():
             gap = np.abs(session.run(None, feed)[0] - module(*tensors).numpy()).max()
@@ -100,13 +88,13 @@ def checked_graph(module: torch.nn.Module, tokenizer: Tokenizer, examples: Input
     return graph
 
 
-def _traced(module: torch.nn.Module, batch: Padded) -> bytes:
+def _traced(module: torch.nn.Module, batch: tuple[torch.Tensor, ...]) -> bytes:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     any_size = dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC)
     with TORCH_LOCK, warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             module,
-            batch.tensors(),
+            batch,
             input_names=_NAMES,
             dynamic_shapes=[any_size] * len(_NAMES),
             opset_version=20,

@@ -10,7 +10,7 @@ import torch
 from tokenizers import Tokenizer
 
 from quorabust.arrays import Bools, Ints
-from quorabust.neural.export import TORCH_LOCK, Padded, load_body, token_types
+from quorabust.neural.export import TORCH_LOCK, load_body, padded, token_types
 from quorabust.neural.pretrained import Download
 from quorabust.settings import CrossEncoderSettings
 
@@ -71,7 +71,7 @@ def finetune(
         texts = [
             pairs[k][::turn] for k, turn in zip(batch, rng.choice([1, -1], len(batch)), strict=True)
         ]
-        tensors = Padded.of(tokenizer.encode_batch_fast(texts)).tensors()
+        tensors = padded(tokenizer.encode_batch_fast(texts))
         with torch.autocast(device.type, torch.bfloat16, enabled=half):
             outputs = model(*(tensor.to(device) for tensor in tensors)).float()
         logits = outputs[:, -1] - (outputs[:, 0] if outputs.shape[1] > 1 else 0)

@@ -160,7 +160,7 @@ class IntentOutcomes(Outcomes):
             role="calibration" if by_folds else "tuning",
             role_hash=evidence.role_hash if by_folds else tuning_hash,
             rule=f"accuracy {goal.accuracy_at_least:g} when answered",
-            options=trade_offs(answers, float(answers.weights.sum()), threshold),
+            options=trade_offs(answers, threshold),
         )
 
     def decide(self, scores: Scores, cuts: Thresholds) -> Decisions:

@@ -48,10 +48,11 @@ class Cascade:
         lexical, stack = lesson.parts["lexical"], lesson.parts["cross-encoder"]
         assert isinstance(lexical, Lexical) and isinstance(stack, CrossEncoder)
         rows = lesson.tuning.sort("row").head(_ROWS_TO_CHOOSE_ON)
-        cheap = [logit(scorer.score(rows))[:, None] for scorer in (lexical, stack.embedding)]
+        middle = stack.embedding.score(rows)
+        cheap = [logit(scores)[:, None] for scores in (lexical.score(rows), middle)]
         maps = [Blend.fit([_STAGES[k]], logits, rows) for k, logits in enumerate(cheap)]
         first, second = _cheapest(
-            scored(rows, stack.score(rows)),
+            scored(rows, stack.blend(both_logits(stack.network, rows, middle))),
             [(platt, platt(logits)) for platt, logits in zip(maps, cheap, strict=True)],
             lesson.settings.cascade.max_auc_loss,
         )

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from quorabust.arrays import Sample
-from quorabust.metrics.bootstrap import Interval
+from quorabust.metrics.bootstrap import Interval, mean_interval
 from quorabust.metrics.probability import row_log_loss
 from quorabust.promotion import integrity, quality
 from quorabust.settings import GateSettings
@@ -191,7 +191,7 @@ def test_a_regression_in_one_segment_is_found_under_an_overall_gain():
     worse, better = (
         row_log_loss(each) - row_log_loss(sample.rescored(live)) for each in (challenger, sample)
     )
-    assert worse.mean() < 0
+    assert mean_interval(sample, worse).high < 0
     verdict = quality.no_segment_regresses(sample, worse, {"{small}": small, "large": ~small})
     assert not verdict.passed and "{small}" in verdict.sentence
     assert quality.no_segment_regresses(sample, better, {"small": small, "large": ~small}).passed

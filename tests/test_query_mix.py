@@ -111,7 +111,6 @@ def test_unknown_traffic_needs_labels_which_then_serve_every_later_run(challenge
 
 
 @pytest.mark.slow
-@pytest.mark.soak
 def test_real_traffic_that_turns_medical_needs_labels_and_is_then_calibrated():
     medical = pl.read_csv(real_data("medical.csv"))
     medical = medical.with_columns(cells.text(medical[name]) for name in PAIR)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -11,12 +12,15 @@ import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from statistics import mean
 from typing import Any
 
 import polars as pl
+from typer.testing import CliRunner
 
+from quorabust.cli.main import build_app
 from quorabust.telemetry import keep_prefect_quiet
 
 BIN = Path(sys.executable).parent
@@ -63,6 +67,17 @@ def quorabust(*words: object, expect: tuple[int, ...] = (0,)) -> Finished:
     return timed(BIN / "quorabust", *words, "--json", expect=expect)
 
 
+def typed(*words: object) -> Any:
+    """A command's JSON, from this process: hundreds of them would take minutes to import."""
+    result = CliRunner().invoke(_app(), [*map(str, words), "--json"], catch_exceptions=False)
+    if result.exit_code not in (0, 3):
+        raise SystemExit(f"{words} exited {result.exit_code}:\n{result.output}")
+    return json.loads(result.stdout)
+
+
+_app = cache(build_app)
+
+
 @contextmanager
 def environment(**values: object) -> Iterator[None]:
     before = dict(os.environ)
@@ -78,6 +93,12 @@ def environment(**values: object) -> Iterator[None]:
 def workspace(**settings: object) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder, environment(QUORABUST_HOME=folder, **settings):
         yield Path(folder)
+
+
+@contextmanager
+def copy_of(home: Path) -> Iterator[Path]:
+    with workspace() as copy:
+        yield shutil.copytree(home, copy, dirs_exist_ok=True)
 
 
 def free_port() -> int:

@@ -2,17 +2,19 @@
 
 from prefect import flow
 
+from quorabust.pipeline.run import Run
 from quorabust.settings import Objective, load_settings
+from quorabust.tasks.admit import admit
 from quorabust.tasks.audit import audit
 from quorabust.tasks.calibrate import calibrate
 from quorabust.tasks.evaluate import evaluate
 from quorabust.tasks.field import Field, refit_field
-from quorabust.tasks.freeze import SplitRef, freeze
+from quorabust.tasks.freeze import freeze
 from quorabust.tasks.ingest import ingest
 from quorabust.tasks.lifecycle import finish, recorded
 from quorabust.tasks.monitor import monitor
 from quorabust.tasks.promote import promote
-from quorabust.tasks.stage import Outcome, Run
+from quorabust.tasks.stage import Outcome
 from quorabust.tasks.weigh import weigh
 
 
@@ -32,8 +34,10 @@ def recalibrate(
     )
     with recorded("recalibrate", settings, by) as run:
         field = refit_field(run, version)
-        given = audit(run, ingest(run, labels)) if labels else None
-        return finish(run, _refit(run, field, freeze(run, labels=given, policy=label_policy)))
+        if not labels:
+            return finish(run, _refit(run, field))
+        admitted = admit(run, audit(run, ingest(run, labels, is_sheet=True)), label_policy)
+        return finish(run, _refit(run, field).after(admitted.news))
 
 
 @flow(name="quorabust-check", persist_result=False)
@@ -42,18 +46,19 @@ def check(
     name: str | None = None,
     columns: dict[str, str] | None = None,
     by: str | None = None,
+    label_policy: str | None = None,
 ) -> Outcome:
-    """Compare traffic with the current query mix, and refit if it has moved."""
+    """Hold the version in service against traffic and any labels on it, and refit if need be."""
     with recorded("check", load_settings(name=name, input={"columns": columns}), by) as run:
-        found = monitor(run, traffic)
+        found = monitor(run, traffic, label_policy)
         if found.outcome:
             return finish(run, found.outcome)
-        refit = _refit(run, refit_field(run, found.version), freeze(run))
+        refit = _refit(run, refit_field(run, found.version))
         return finish(run, found.after_refit(refit))
 
 
-def _refit(run: Run, field: Field, split: SplitRef) -> Outcome:
-    weighting = weigh(run, split)
+def _refit(run: Run, field: Field) -> Outcome:
+    weighting = weigh(run, freeze(run))
     if isinstance(weighting, Outcome):
         return weighting
     return promote(run, evaluate(run, weighting, calibrate(run, weighting, field)))

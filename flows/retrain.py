@@ -1,8 +1,9 @@
-"""ingest -> audit -> freeze -> train -> calibrate -> evaluate -> promote"""
+"""ingest -> audit -> screen -> freeze -> train -> calibrate -> evaluate -> promote"""
 
 from prefect import flow
 
 from quorabust.settings import KindName, Objective, Pin, load_settings
+from quorabust.tasks.admit import screen
 from quorabust.tasks.audit import audit
 from quorabust.tasks.calibrate import calibrate
 from quorabust.tasks.evaluate import evaluate
@@ -10,7 +11,7 @@ from quorabust.tasks.field import trained_field, waves
 from quorabust.tasks.freeze import freeze
 from quorabust.tasks.ingest import ingest
 from quorabust.tasks.lifecycle import finish, recorded
-from quorabust.tasks.mix import check_arrivals
+from quorabust.tasks.mix import assume_mix
 from quorabust.tasks.promote import promote, retraining_inputs, unchanged
 from quorabust.tasks.stage import Outcome
 from quorabust.tasks.train import train_all
@@ -45,8 +46,11 @@ def retrain(
     )
     with recorded("retrain", settings, by) as run:
         to_train = waves(run)
-        split = freeze(run, audit(run, ingest(run, sources)), policy=label_policy)
-        check_arrivals(run, split)
+        audited = audit(run, ingest(run, sources))
+        if held := screen(run, audited, label_policy):
+            return finish(run, held)
+        split = freeze(run, audited, label_policy)
+        assume_mix(run, split)
         weighting = weigh(run, split)
         if isinstance(weighting, Outcome):
             return finish(run, weighting)

@@ -57,6 +57,11 @@ def with_interval(value: float | None, ends: Sequence[float] | None) -> str:
     return cell(value) + (f" ({ends[0]:.4f} to {ends[1]:.4f})" if ends else "")
 
 
+def ends_of(metrics: Mapping[str, Any], name: str) -> tuple[float, float] | None:
+    low, high = metrics.get(f"{name}_low"), metrics.get(f"{name}_high")
+    return None if low is None or high is None else (low, high)
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [[cell(value) for value in row] for row in rows]
     if any(header):
@@ -76,18 +81,25 @@ def next_step(command: str | None) -> str | None:
     return f"Next: {command}" if command else None
 
 
-def metrics_table(columns: Mapping[str, Mapping[str, Any] | None]) -> str | None:
+def metrics_table(
+    columns: Mapping[str, Mapping[str, Any] | None], corner: str = "holdout"
+) -> str | None:
     shown = {title: values for title, values in columns.items() if values}
     if not shown:
         return None
     present = set().union(*shown.values())
     rows = [
-        [name, *(v.get(name) for v in shown.values())] for name in METRIC_NAMES if name in present
+        [name, *(with_interval(v.get(name), ends_of(v, name)) for v in shown.values())]
+        for name in METRIC_NAMES
+        if name in present
     ]
     if "tp" in present:
-        counts = (" / ".join(f"{v[n]:,}" for n in ("tp", "fp", "fn", "tn")) for v in shown.values())
+        counts = (
+            " / ".join(f"{round(v[n], 1):,}" for n in ("tp", "fp", "fn", "tn"))
+            for v in shown.values()
+        )
         rows.append(["tp / fp / fn / tn", *counts])
-    return table(["holdout", *shown], rows)
+    return table([corner, *shown], rows)
 
 
 def comparison(view: Mapping[str, Any]) -> str | None:
@@ -96,13 +108,38 @@ def comparison(view: Mapping[str, Any]) -> str | None:
             f"version {view['version']} ({view['candidate']})": view["holdout"],
             f"live (version {view.get('compared_with')})": view.get("live_holdout"),
             "control": view.get("control"),
-        }
+        },
+        "traffic's labels" if view.get("judged_on") == "traffic" else "holdout",
     )
 
 
 def gates_table(gates: Sequence[Mapping[str, Any]]) -> str:
-    rows = ([("pass" if g["passed"] else "FAIL"), g["gate"], g["sentence"]] for g in gates)
+    rows = ([g["verdict"].replace("fail", "FAIL"), g["gate"], g["sentence"]] for g in gates)
     return table([], rows)
+
+
+def basis_text(view: Mapping[str, Any]) -> str:
+    if view["basis"] == "assumed":
+        return "assumed: no labels from its traffic bear it out"
+    count, date = view["verified_labels"], view["verified_at"][:10]
+    return f"verified by {count:,} of its traffic's labels, on {date}"
+
+
+def label_changes_text(changes: Mapping[str, Sequence[str]] | None) -> str | None:
+    parts = [
+        f"{change} {', '.join(map(repr, names[:10]))}"
+        + (f" and {len(names) - 10:,} more" if len(names) > 10 else "")
+        for change, names in (changes or {}).items()
+        if names
+    ]
+    return f"The label set has changed: {'; '.join(parts)}." if parts else None
+
+
+def held_text(held: Sequence[Mapping[str, Any]]) -> str:
+    return "\n".join(
+        f"Delivery {each['id']} ({each['rows']:,} rows, {each['at'][:10]}) is held for a decision."
+        for each in held
+    )
 
 
 def outcome_text(outcome: Mapping[str, Any]) -> str:
@@ -111,6 +148,11 @@ def outcome_text(outcome: Mapping[str, Any]) -> str:
         comparison(outcome) if news else None,
         gates_table(outcome.get("gates", [])) if news else None,
         outcome.get("decision_note") if news else None,
+        label_changes_text(outcome.get("label_changes")) if news else None,
         outcome["message"],
+        f"Its calibration is {basis_text(outcome)}."
+        if "basis" in outcome and outcome["state"] != "needs_labels"
+        else None,
+        held_text(outcome.get("held", [])),
         next_step(outcome["next"]),
     )

@@ -158,11 +158,12 @@ class MixSettings(Section):
     min_shift: Fraction = 0.1
     min_rows: Annotated[int, Field(ge=50)] = 300
     max_uncovered_share: Share = 0.05
-    rows_to_label: Count = 2000
+    rows_to_label: Count = 400
 
 
 class GateSettings(Section):
     ece_tolerance: Share = 0.02
+    ece_ceiling: Share = 0.08
     min_segment_rows: Count = 200
     min_precision: Share | None = None
     min_recall: Share | None = None

@@ -5,9 +5,10 @@ from quorabust.data.findings import AuditReport
 from quorabust.data.snapshot import Snapshot
 from quorabust.data.tables import get_table, put_table
 from quorabust.digests import Digest
+from quorabust.pipeline.run import Run
 from quorabust.registry import schema as t
 from quorabust.registry.records import add_once
-from quorabust.tasks.stage import Run, report, stage
+from quorabust.tasks.stage import report, stage
 
 
 @stage

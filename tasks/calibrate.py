@@ -1,91 +1,62 @@
 """Each scorer gets its own map and threshold, and tuning picks the winner."""
 
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 
-import polars as pl
-
-from quorabust.calibration.binding import Binding
-from quorabust.calibration.bound import Calibration, Evidence, fit_calibration
-from quorabust.data.tables import get_table
+from quorabust.calibration.bound import Calibration
+from quorabust.data.tables import get_table, put_table
 from quorabust.decision.policy import DecisionPolicy
-from quorabust.digests import Digest
-from quorabust.kinds.artifacts import load_scorer
-from quorabust.kinds.scorer import Scorer
+from quorabust.kinds.artifacts import array_bytes
+from quorabust.kinds.outcomes import Judged
+from quorabust.metrics.bootstrap import standard_error
 from quorabust.metrics.ranking import roc_auc
 from quorabust.neural.vector_cache import VectorCache, cached_vectors
+from quorabust.pipeline.fitting import Fitted, Fitter
+from quorabust.pipeline.run import Run
+from quorabust.promotion.approvals import open_gates
 from quorabust.promotion.quality import is_calibrated
-from quorabust.promotion.throughput import timed_scores
 from quorabust.registry import schema as t
-from quorabust.registry.frozen import load_cross_fitted, load_role
+from quorabust.registry.model_state import ModelState
 from quorabust.registry.records import add, add_once
 from quorabust.serving.manifest import VersionManifest
-from quorabust.serving.predictor import Predictor
-from quorabust.settings import DecisionSettings
 from quorabust.tasks.field import Field
-from quorabust.tasks.stage import Run, report, stage
+from quorabust.tasks.stage import report, stage
+
+# A new scorer costs people an approval, so it must be better with 95% confidence.
+_STANDARD_ERRORS = 1.645
+# An inconclusive verdict is tried again once the holdout has grown by this factor.
+_WORTH_ANOTHER_LOOK = 1.5
 
 
 @dataclass(frozen=True)
 class Contest:
-    """Ids of contenders. `live_still_holds` means that the winner would add nothing."""
+    """Ids of contenders. `stands` is a version's number, if the winner would add nothing to it."""
 
     winner: int
     control: int | None
     refit_of: int | None
-    live_still_holds: bool
+    stands: int | None = None
 
 
 @dataclass(frozen=True)
-class _Brief:
-    """What every contender is fitted to."""
-
-    weighting: t.Weighting
-    calibration: pl.DataFrame
-    tuning: pl.DataFrame
-    goal: DecisionSettings
+class _Entry:
+    contender: t.Contender
+    judged: Judged
 
 
 @stage
 def calibrate(run: Run, weighting_id: int, field: Field) -> Contest:
-    store = run.workspace.store
-    with run.workspace.reading() as model:
-        weighting = model.db.get_one(t.Weighting, weighting_id)
-        goal = run.settings.decision
-        if field.refit_of and not goal.model_fields_set:
-            # A refit keeps its version's goal, unless the settings name one.
-            earlier = model.version(field.refit_of).decision_digest
-            goal = store.get_record(earlier, DecisionPolicy).goal
-        rows, tuning = (load_role(store, weighting, name) for name in ("calibration", "tuning"))
-        brief = _Brief(weighting, rows, tuning, goal)
-        live = model.live if field.incumbent_competes else None
-        if live and model.is_outdated(live.training.scorer):
-            live = None
-        live_is_current = live is not None and not model.stale(live)
-        # The incumbent comes first, so that it wins a tie.
-        competing = [*([live.training_key] if live else []), *field.competing]
-        keys = dict.fromkeys([*competing, *([field.control] if field.control else [])])
-        trainings = [model.db.get_one(t.Training, key) for key in keys]
-        stopped_on = {each.key: each.split.role("tuning").artifact for each in trainings}
-    with cached_vectors(VectorCache(store)):
-        contenders = {each.key: _fit(run, brief, each, stopped_on[each.key]) for each in trainings}
-        winner = _best(run, [contenders[key] for key in competing])
-        control = contenders[field.control].id if field.control else None
-        if live and winner.training_key == live.training_key:
-            holds = live_is_current and _still_holds(run, brief, live.digest)
-            return Contest(winner.id, control, live.number, holds)
-    return Contest(winner.id, control, field.refit_of, live_still_holds=False)
-
-
-def _best(run: Run, contenders: list[t.Contender]) -> t.Contender:
-    """If none is fast enough, the fastest goes on, for the gate to refuse."""
-    floor = run.settings.gates.min_rows_per_second or 0
-    fast = [each for each in contenders if each.rows_per_second >= floor]
-    if len(fast) < len(contenders):
-        report(f"calibrate: {len(contenders) - len(fast)} below {floor:,.0f} rows a second")
-    if not fast:
-        return max(contenders, key=lambda each: each.rows_per_second)
-    return min(fast, key=lambda each: each.tuning_log_loss)
+    with run.workspace.reading() as model, cached_vectors(VectorCache(run.workspace.store)):
+        fitter = _fitter(run, model, model.db.get_one(t.Weighting, weighting_id), field)
+        incumbents = _incumbents(model, field)
+        keys = dict.fromkeys([*incumbents, *field.competing, *filter(None, [field.control])])
+        entries = {key: _enter(fitter, model.db.get_one(t.Training, key)) for key in keys}
+        old, new = ([entries[key] for key in each] for each in (incumbents, field.competing))
+        winner = _winner(run, old, new)
+        control = entries[field.control].contender.id if field.control else None
+        if (kept := incumbents.get(winner.training_key)) is None:
+            return Contest(winner.id, control, field.refit_of)
+        stands = kept.number if _still_holds(fitter, model, kept) else None
+        return Contest(winner.id, control, kept.number, stands)
 
 
 @stage
@@ -96,68 +67,100 @@ def calibrate_control(run: Run, weighting_id: int, field: Field) -> int | None:
     return calibrate.fn(run, weighting_id, replace(field, competing=(field.control,))).winner
 
 
-def _evidence(run: Run, brief: _Brief, scorer: Scorer, digest: Digest) -> Evidence:
-    weighting, outcomes, rows = brief.weighting, run.kind.outcomes, brief.calibration
-    if (folded := outcomes.cross_fitted_rows(scorer)) is not None:
-        rows = load_cross_fitted(run.workspace.store, weighting, folded)
-    # The binding comes from the records that these rows were loaded through, never from
-    # what is current: if that moves meanwhile, the result is stale, and says so.
-    origin = Binding(digest, weighting.query_mix, weighting.split.label_policy)
-    return outcomes.evidence(scorer, rows, weighting.split.role("calibration").hash, origin)
+def _fitter(run: Run, model: ModelState, weighting: t.Weighting, field: Field) -> Fitter:
+    def policy(version: t.Version) -> DecisionPolicy:
+        return run.workspace.store.get_record(version.decision_digest, DecisionPolicy)
+
+    goal, standing = run.settings.decision, None
+    if field.refit_of and not goal.model_fields_set:
+        # A refit keeps its version's goal, unless the settings name one.
+        goal = policy(model.version(field.refit_of)).goal
+    # Under another mix or policy, the same threshold would mean another recall anyway.
+    if (live := model.live) and set(model.stale(live)) <= {"scorer"} and policy(live).goal == goal:
+        standing = live.decision.threshold
+    return Fitter(run, weighting, goal, standing)
 
 
-def _fit(run: Run, brief: _Brief, training: t.Training, stopped_on: Digest) -> t.Contender:
-    store, outcomes = run.workspace.store, run.kind.outcomes
-    scorer = load_scorer(store, training.scorer_digest)
-    evidence = _evidence(run, brief, scorer, training.scorer_digest)
-    calibration = fit_calibration(evidence, run.settings.calibration)
-    scores, rate = timed_scores(partial(outcomes.score, scorer, calibration), brief.tuning)
-    tuning, tuning_hash = (
-        outcomes.judge(brief.tuning, scores),
-        brief.weighting.split.role("tuning").hash,
+def _incumbents(model: ModelState, field: Field) -> dict[str, t.Version]:
+    """The live and the waiting version, by their trainings."""
+    if not field.incumbent_competes:
+        return {}
+    # One from before rows were withheld can't be calibrated for repeats, so it makes way.
+    needs_repeats = model.db.get_one(t.Training, field.competing[0]).withheld is not None
+    return {
+        version.training_key: version
+        for version in (model.live, model.waiting)
+        if version
+        and model.can_be_refitted(version)
+        and (version.training.withheld or not needs_repeats)
+    }
+
+
+def _winner(run: Run, incumbents: list[_Entry], challengers: list[_Entry]) -> t.Contender:
+    """If none is fast enough, the fastest goes on, for the gate to refuse."""
+    floor, everyone = run.settings.gates.min_rows_per_second or 0, [*incumbents, *challengers]
+    if slow := sum(each.contender.rows_per_second < floor for each in everyone):
+        report(f"calibrate: {slow} below {floor:,.0f} rows a second")
+    old, new = (
+        min(
+            (each for each in entries if each.contender.rows_per_second >= floor),
+            key=lambda each: each.judged.log_loss,
+            default=None,
+        )
+        for entries in (incumbents, challengers)
     )
-    decision = outcomes.choose_policy(
-        brief.goal, brief.tuning, scores, tuning_hash, evidence, calibration
-    )
+    if old and new:
+        sample, gains = new.judged.sample, old.judged.losses - new.judged.losses
+        if sample.mean(gains) > _STANDARD_ERRORS * standard_error(sample, gains):
+            return new.contender
+    return (old or new or max(everyone, key=lambda each: each.contender.rows_per_second)).contender
+
+
+def _enter(fitter: Fitter, training: t.Training) -> _Entry:
+    run, store, fitted = fitter.run, fitter.run.workspace.store, fitter.fit(training)
+    calibration, decision = fitted.calibration, fitted.decision
     manifest = VersionManifest(
         kind=run.kind.name,
         scorer=training.scorer_digest,
         calibration=store.put_record(calibration),
         decision=store.put_record(decision),
+        questions=None if fitted.questions is None else store.put(array_bytes(fitted.questions)),
     )
-    reused = brief.tuning.join(get_table(store, stopped_on, ["row"]), on="row", how="semi")
+    stopped_on = get_table(store, training.split.role("tuning").artifact, ["row"])
+    reused = fitter.tuning.join(stopped_on, on="row", how="semi")
     contender = t.Contender(
         run_id=run.id,
         training_key=training.key,
-        weighting_id=brief.weighting.id,
+        weighting_id=fitter.weighting.id,
         calibration_digest=manifest.calibration,
         decision_digest=manifest.decision,
         manifest=store.put_record(manifest),
-        tuning_log_loss=tuning.log_loss,
-        tuning_roc_auc=roc_auc(tuning.sample),
-        rows_per_second=rate,
+        tuning_log_loss=fitted.judged.log_loss,
+        tuning_roc_auc=roc_auc(fitted.judged.sample),
+        rows_per_second=fitted.rows_per_second,
         tuning_also_stopped_training=decision.role == "tuning" and not reused.is_empty(),
     )
-    _record(run, contender, calibration, decision)
+    _record(run, contender, manifest, fitted)
     name = training.scorer.candidate + ("" if training.run_id == run.id else " (trained earlier)")
     report(
-        f"calibrate: {name}: map {calibration.method}, threshold {decision.threshold:.3f}, "
-        f"tuning log loss {contender.tuning_log_loss:.4f}, {rate:,.0f} rows a second"
+        f"calibrate: {name}: map {calibration.method}, threshold {decision.threshold:.3f}, tuning "
+        f"log loss {contender.tuning_log_loss:.4f}, {fitted.rows_per_second:,.0f} rows a second"
     )
     if calibration.runs_against_labels:
         report(f"calibrate: {name}: its scores run against the labels; their order was kept")
-    return contender
+    return _Entry(contender, fitted.judged)
 
 
-def _record(
-    run: Run, contender: t.Contender, calibration: Calibration, decision: DecisionPolicy
-) -> None:
-    parts = (contender.calibration_digest, contender.decision_digest, contender.manifest)
-    with run.workspace.writing(*parts) as model:
+def _record(run: Run, contender: t.Contender, manifest: VersionManifest, fitted: Fitted) -> None:
+    calibration, decision = fitted.calibration, fitted.decision
+    unseen = None if fitted.unseen is None else put_table(run.workspace.store, fitted.unseen)
+    parts = (manifest.calibration, manifest.decision, manifest.questions, contender.manifest)
+    with run.workspace.writing(*parts, unseen) as model:
         map_row = t.Calibration(
             digest=contender.calibration_digest,
             method=calibration.method,
             segments=len(calibration.segments),
+            out_of_fold=unseen,
             **asdict(calibration.binding),
             **calibration.model_dump(
                 include={"role_hash", "rows", "effective_rows", "cross_fitted"}
@@ -168,23 +171,35 @@ def _record(
             objective=decision.rule or decision.goal.rule,
             ideal_threshold=decision.goal.ideal_threshold,
             **decision.model_dump(include={"role", "role_hash", "options"}),
-            **decision.cuts.model_dump(
-                include={"threshold", "review_from", "promise", "caveat", "note"}
-            ),
+            **decision.cuts.model_dump(include={"threshold", "review_from", "promise", "note"}),
         )
         add_once(model.db, map_row)
         add_once(model.db, decision_row)
         add(model.db, contender)
 
 
-def _still_holds(run: Run, brief: _Brief, live: Digest) -> bool:
-    """Judged on today's calibration rows: the holdout chooses nothing."""
-    predictor = Predictor.load(run.workspace.store, live)
-    calibration, settings = predictor.calibration, run.settings
-    if (calibration.requested, predictor.decision.goal) != (
-        settings.calibration,
-        settings.decision,
+def _still_holds(fitter: Fitter, model: ModelState, version: t.Version) -> bool:
+    """Judged on the rows that a new map would be fitted on: the holdout chooses nothing."""
+    store, settings, weighting = fitter.run.workspace.store, fitter.run.settings, fitter.weighting
+    calibration = store.get_record(version.calibration_digest, Calibration)
+    goal = store.get_record(version.decision_digest, DecisionPolicy).goal
+    if (
+        model.stale(version)
+        or (calibration.requested, goal) != (settings.calibration, settings.decision)
+        or calibration.from_traffic != bool(weighting.traffic)
+        or (goal.promises and not version.decision.promise)
     ):
         return False
-    sample = calibration.on(_evidence(run, brief, predictor.scorer, calibration.binding.scorer))
-    return is_calibrated(sample, calibration.effective_rows, settings.gates).passed
+    if version is not model.live:
+        evaluation, rules = version.evaluation, settings.for_lineage()
+        then, now = (
+            each.deciding("final_holdout").rows for each in (evaluation.weighting, weighting)
+        )
+        if (
+            evaluation.weighting_id == weighting.id
+            or any(evaluation.run.settings[name] != rules[name] for name in ("gates", "approvals"))
+            or (open_gates(evaluation) and now >= _WORTH_ANOTHER_LOOK * then)
+        ):
+            return False
+    sample = fitter.as_served(calibration, version.training)
+    return not is_calibrated(sample, calibration.effective_rows, settings.gates).failed

@@ -6,8 +6,9 @@ import sqlalchemy as sa
 
 from quorabust.digests import Digest
 from quorabust.errors import InputError, Refused
+from quorabust.pipeline.run import Run
 from quorabust.registry import schema as t
-from quorabust.tasks.stage import Run, stage
+from quorabust.tasks.stage import stage
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def refit_field(run: Run, number: int | None) -> Field:
     """One version's scorer, beside the model's newest control."""
     with run.workspace.reading() as model:
         version = model.version(number)
-        if model.is_outdated(version.training.scorer):
+        if not model.can_be_refitted(version):
             raise Refused(model.why_stale(version), model.next_command(version))
         control = model.db.scalar(
             sa.select(t.Training.key)

@@ -1,46 +1,25 @@
 """A model's rows are parted into roles, under today's label policy."""
 
-from dataclasses import dataclass
-
 import polars as pl
 
 from quorabust.data.freeze import Freezer, Frozen
-from quorabust.data.judgements import Policies, mark
-from quorabust.data.rescoring import check_declared_version, rescored, stamped
-from quorabust.data.roles import MIN_COMPONENTS
-from quorabust.data.tables import content_hash, get_table, put_table
+from quorabust.data.rescoring import check_declared_version, rescored
+from quorabust.data.tables import get_table, put_table
 from quorabust.digests import Digest, fingerprint
-from quorabust.errors import Refused
+from quorabust.errors import InputError
+from quorabust.pipeline.given import given_so_far, policies_of, with_use, without_withheld
+from quorabust.pipeline.run import Run
+from quorabust.presentation import label_changes_text
 from quorabust.registry import schema as t
 from quorabust.registry.frozen import load_ledger
-from quorabust.registry.model_state import ModelState
 from quorabust.registry.records import add
-from quorabust.tasks.stage import Run, report, stage
-
-
-@dataclass(frozen=True)
-class SplitRef:
-    """`declined` says why a refit's labels were not taken, if they weren't."""
-
-    id: int
-    declined: str = ""
-
-
-@dataclass(frozen=True)
-class _Labels:
-    """Labels for a refit: all so far, with this refit's as the last batch."""
-
-    audit_key: Digest
-    hash: Digest
-    rows: pl.DataFrame
-    count: int
+from quorabust.registry.views import label_changes
+from quorabust.tasks.stage import report, stage
 
 
 @stage
-def freeze(
-    run: Run, source: Digest | None = None, labels: Digest | None = None, policy: str | None = None
-) -> SplitRef:
-    """With no `source`, the model's present data is frozen again, with any `labels` added."""
+def freeze(run: Run, source: Digest | None = None, policy: str | None = None) -> int:
+    """With no `source`, the model's present data is frozen again. Deliveries are always added."""
     with run.workspace.writing() as model:
         if source is None:
             model.version()
@@ -48,150 +27,98 @@ def freeze(
             model.set_policy(policy or "default", positive_at=run.kind.default_positive_at)
     # Runs take turns, but a database restart drops that lock. So a freeze that finds itself
     # overtaken starts over, from the other's roles.
-    while (split := _attempt(run, source, labels, policy)) is None:
+    while (split := _attempt(run, source, policy)) is None:
         report("freeze: another run froze this model first; building on its roles")
+    if source:
+        _refuse_retired_descriptions(run)
     return split
 
 
-def _attempt(
-    run: Run, source: Digest | None, labels: Digest | None, flag: str | None
-) -> SplitRef | None:
-    store = run.workspace.store
+def _attempt(run: Run, source: Digest | None, flag: str | None) -> int | None:
+    store, today = run.workspace.store, run.kind.external_version
     with run.workspace.reading() as model:
-        head = model.latest(t.Split)
-        policies = Policies(model.policies(), model.policies_used())
+        head, policies, deliveries = model.head, policies_of(model), model.every(t.Delivery)
         if flag:
             policies.resolve(flag)
         audit = model.db.get_one(t.Audit, source or (head and head.audit_key))
-        given, declined = _admit(run, model, labels, policies, flag) if labels else (None, "")
+        decided = fingerprint([(each.id, each.use) for each in deliveries], model.evidence)
         if (
             head
             and head.audit.ingest.snapshot_digest == audit.ingest.snapshot_digest
-            and head.label_policy == policies.current.digest
-            and head.external_version == run.kind.external_version
-            and (given is None or given.hash == head.given_hash)
+            and (head.label_policy, head.external_version) == (policies.current.digest, today)
+            and head.given_hash == decided
         ):
             report("freeze: the same roles as before")
-            return SplitRef(head.id, declined)
+            return head.id
         uses = model.holdout_uses(head.holdout_generation) if head else 0
-    freezer = Freezer(
-        run.kind,
-        policies,
-        run.settings.roles,
-        run.settings.seed,
-        load_ledger(store, head),
-        number=head.number + 1 if head else 1,
-        holdout_spent=uses >= run.settings.roles.holdout_budget,
-    )
-    earlier = get_table(store, head.all_given) if head and head.all_given else None
-    all_given = given.rows if given else earlier
-    rows, today = get_table(store, audit.usable), run.kind.external_version
-    if source and head and head.external_version and today:
-        before = get_table(store, head.audit.usable)
-        check_declared_version(before, rows, head.external_version, today)
-    if all_given is not None:
-        count, all_given = len(all_given), rescored(all_given, rows, today)
-        if waiting := count - len(all_given):
-            report(f"freeze: {waiting:,} labels given to refits lack today's scores or features")
-    frozen = freezer.freeze(rows, all_given, flag if source else None)
-    if given:
-        _require_enough_apart_from_training(given, frozen)
-    split_id = _record(run, head, audit, given, freezer, frozen)
-    return None if split_id is None else SplitRef(split_id, declined)
-
-
-def _admit(
-    run: Run, model: ModelState, audit_key: Digest, policies: Policies, flag: str | None
-) -> tuple[_Labels | None, str]:
-    """A refit's labels, marked; or why they can't be taken as judged under today's policy."""
-    store, splits = run.workspace.store, model.every(t.Split)
-    audit = model.db.get_one(t.Audit, audit_key)
-    rows = mark(get_table(store, audit.usable), policies, flag)
-    files, today = ", ".join(audit.ingest.sources), policies.current
-    if not rows.select(policies.counts_today().any()).item():
-        return None, (
-            f"No row of {files} is marked as judged under {today}, so it was not used. If its rows "
-            "were, say so with --label-policy or a label_policy column."
-        )
-    for split in splits:
-        keys = (split.audit_key, split.given_audit_key)
-        seen = {model.db.get_one(t.Audit, key).ingest.snapshot_digest for key in keys if key}
-        if audit.ingest.snapshot_digest in seen:
-            then = split.policy.value
-            recut = rows["graded"].all() and then.standard == today.standard
-            if then == today or recut or rows["label_policy"].count():
-                break
-            return None, (
-                f"{files} has the very labels that were first loaded under {then}, so they were "
-                f"not taken as judged again under {today}."
-            )
-    name = fingerprint(audit.ingest.snapshot_digest, content_hash(rows.select("policy")))
-    rows = stamped(rows, run.kind.external_version)
-    rows = rows.with_columns(batch=pl.lit(splits[-1].number + 1, pl.Int32))
-    earlier = [get_table(store, splits[-1].all_given)] if splits[-1].all_given else []
-    return _Labels(
-        audit_key, name, pl.concat([*earlier, rows], how="diagonal_relaxed"), len(rows)
-    ), ""
-
-
-def _require_enough_apart_from_training(given: _Labels, frozen: Frozen) -> None:
-    shared = frozen.ledger.touch_training(given.rows.tail(given.count))
-    trained, others = int(shared.sum()), int((~shared).sum())
-    sentence = f"{trained:,} of the {given.count:,} given rows share a question with training data"
-    if trained and others < 2 * MIN_COMPONENTS:
-        raise Refused(
-            f"{sentence}, which leaves {others:,}: too few to refit on. Label other rows."
-        )
-    if trained:
-        report(f"freeze: {sentence}; they reach neither the map, the threshold nor the holdout")
-
-
-def _record(
-    run: Run,
-    head: t.Split | None,
-    audit: t.Audit,
-    given: _Labels | None,
-    freezer: Freezer,
-    frozen: Frozen,
-) -> int | None:
-    store = run.workspace.store
-    roles = {name: put_table(store, rows) for name, rows in frozen.roles.items()}
-    tables = {
-        "all_given": put_table(store, given.rows) if given else head.all_given if head else None,
-        "ledger_questions": put_table(store, frozen.ledger.questions),
-        "ledger_rows": put_table(store, frozen.ledger.rows),
-        "unused": put_table(store, frozen.unused),
-    }
-    with run.workspace.writing(*roles.values(), *tables.values()) as model:
-        latest = model.latest(t.Split)
-        if latest and latest.number >= freezer.number:
-            return None
+        rows, all_given, given = get_table(store, audit.usable), given_so_far(model, store), None
+        if source and head and head.external_version and today:
+            before = get_table(store, head.audit.usable)
+            check_declared_version(before, rows, head.external_version, today)
+        if all_given is not None:
+            in_use = with_use(model, all_given, set(audit.report["label_counts"])).drop_nulls("use")
+            rows, given = without_withheld(model, rows, all_given), rescored(in_use, rows, today)
+            if waiting := len(in_use) - len(given):
+                report(f"freeze: {waiting:,} delivered labels lack today's scores or features")
         split = t.Split(
             model=model.name,
-            number=freezer.number,
+            number=head.number + 1 if head else 1,
             kind=run.kind.name,
             features=audit.report["features"],
-            external_version=run.kind.external_version,
+            external_version=today,
             audit_key=audit.ingest_key,
-            label_policy=freezer.policies.current.digest,
-            given_audit_key=given.audit_key if given else None,
-            given_hash=given.hash if given else None,
-            leftovers=frozen.leftovers.model_dump(),
-            holdout_generation=(head.holdout_generation if head else 1) + frozen.holdout_retired,
+            label_policy=policies.current.digest,
+            given_hash=decided,
+            last_delivery_id=deliveries[-1].id if deliveries else None,
+            holdout_generation=head.holdout_generation if head else 1,
             run_id=run.id,
-            **tables,
         )
-        add(model.db, split)
+    settings, ledger = run.settings, load_ledger(store, head)
+    is_spent = uses >= settings.roles.holdout_budget
+    freezer = Freezer(
+        run.kind, policies, settings.roles, settings.seed, ledger, split.number, is_spent
+    )
+    return _record(run, split, freezer.freeze(rows, given, flag), all_given)
+
+
+def _record(run: Run, draft: t.Split, frozen: Frozen, all_given: pl.DataFrame | None) -> int | None:
+    store = run.workspace.store
+    roles = {name: put_table(store, rows) for name, rows in frozen.roles.items()}
+    draft.all_given = None if all_given is None else put_table(store, all_given)
+    draft.ledger_questions = put_table(store, frozen.ledger.questions)
+    draft.ledger_rows = put_table(store, frozen.ledger.rows)
+    draft.unused, draft.leftovers = put_table(store, frozen.unused), frozen.leftovers.model_dump()
+    draft.holdout_generation += frozen.holdout_retired
+    tables = (draft.all_given, draft.ledger_questions, draft.ledger_rows, draft.unused)
+    with run.workspace.writing(*roles.values(), *tables) as model:
+        if (head := model.head) and head.number >= draft.number:
+            return None
+        split = add(model.db, draft)
         for name, summary in frozen.summaries.items():
             role = t.Role(
                 split_id=split.id, name=name, artifact=roles[name], **summary.model_dump()
             )
             add(model.db, role)
+        changes = label_changes_text(label_changes(head, split))
     sizes = ", ".join(f"{name} {summary.rows:,}" for name, summary in frozen.summaries.items())
     report(f"freeze: {sizes}")
     for caveat, count in frozen.leftovers:
         if count:
             report(f"freeze: {caveat.replace('_', ' ')}: {count:,}")
+    if changes:
+        report(f"freeze: {changes}")
     if frozen.holdout_retired:
         report("freeze: the spent holdout has retired into train, and its successor takes over")
     return split.id
+
+
+def _refuse_retired_descriptions(run: Run) -> None:
+    """A described label is taught even with no example, so it would outlive its retirement."""
+    if not (described := set(run.settings.intents.descriptions)):
+        return
+    with run.workspace.reading() as model:
+        *earlier, today = (split.label_set for split in model.every(t.Split))
+    if retired := sorted(described & set().union(*earlier) - today):
+        raise InputError(
+            f"The sources no longer have {', '.join(retired)}; remove it from intents.descriptions."
+        )

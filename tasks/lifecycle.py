@@ -11,12 +11,14 @@ from prefect.context import FlowRunContext
 
 import quorabust
 from quorabust.errors import InputError, QuorabustError, Refused
+from quorabust.pipeline.run import Run
 from quorabust.presentation import outcome_text
 from quorabust.registry import schema as t
+from quorabust.registry import views
 from quorabust.registry.frozen import kind_of, kind_to_train
 from quorabust.registry.records import add, add_once, signature
 from quorabust.settings import Settings
-from quorabust.tasks.stage import Outcome, Run, publish, report, stage
+from quorabust.tasks.stage import Outcome, publish, report, stage
 from quorabust.upkeep.collect import claim_store
 from quorabust.workspace import Workspace
 
@@ -58,7 +60,7 @@ def start(flow: str, settings: Settings, by: str | None, prefect_run_id: str | N
         with suppress(PackageNotFoundError):
             packages[name] = version(name)
     with workspace.writing() as model:
-        head = model.latest(t.Split)
+        head = model.head
         kind = kind_of(head) if head and flow != "retrain" else kind_to_train(settings, head)
         kind.outcomes.check_goal(settings.decision)
         run = t.Run(
@@ -92,6 +94,8 @@ def _refuse_a_doomed_home(settings: Settings) -> None:
 @stage
 def finish(run: Run, outcome: Outcome) -> Outcome:
     with run.workspace.writing(outcome.rows_to_label) as model:
+        details = {**outcome.details, "held": views.held_deliveries(model)}
+        outcome = outcome.model_copy(update={"details": details})
         record = t.RunOutcome(
             run_id=run.id,
             state=outcome.state,

@@ -1,125 +1,85 @@
-"""The model's current query mix is compared with new rows, and replaced if they have moved."""
+"""The model's query mix is set from its first rows, and replaced when the traffic has moved."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping
 
 import polars as pl
-import sqlalchemy as sa
 
-from quorabust.data.sources import open_sources
-from quorabust.data.tables import get_table, put_table
+from quorabust.data.tables import content_hash, get_table, put_table
 from quorabust.digests import Digest
-from quorabust.mix.sample import as_mix, draw, traffic_rows
-from quorabust.mix.shift import Shift, find_shift
+from quorabust.mix.sample import as_mix, draw
+from quorabust.mix.shift import Observed
+from quorabust.pipeline.observing import Comparison, Observer
+from quorabust.pipeline.run import Run
 from quorabust.registry import schema as t
 from quorabust.registry.records import add, add_once
-from quorabust.tasks.freeze import SplitRef
-from quorabust.tasks.stage import Run, report, stage
-
-MixVerdict = Literal["first", "insufficient", "unchanged", "moved", "restored"]
-_EARLIER_MIXES_TRIED = 12
-
-
-@dataclass(frozen=True)
-class Checked:
-    """`sample` is the traffic that was compared, with any labels that it had."""
-
-    verdict: MixVerdict
-    message: str
-    shift: Shift | None
-    sample: pl.DataFrame
+from quorabust.tasks.stage import report, stage
 
 
 @stage
-def check_arrivals(run: Run, split: SplitRef) -> None:
-    """Newly arrived rows stand in for traffic, until the model has been given real traffic."""
-    store = run.workspace.store
+def assume_mix(run: Run, split_id: int) -> None:
+    """Until traffic says otherwise, it is taken to be like the rows behind the first version."""
     with run.workspace.reading() as model:
-        frozen = model.db.get_one(t.Split, split.id)
-        checks = sa.select(t.MixCheck).filter_by(model=model.name).order_by(t.MixCheck.id.desc())
-        conclusive = checks.where(t.MixCheck.verdict != "insufficient")
-        had_traffic = model.db.scalar(conclusive.filter_by(split_id=None).limit(1))
-        if had_traffic or model.db.scalar(checks.where(t.MixCheck.split_id >= split.id).limit(1)):
+        change, split = model.mix_change, model.db.get_one(t.Split, split_id)
+        if change and (model.latest(t.Version) or change.check.split_id == split_id):
             return
-        rows, last = get_table(store, frozen.audit.usable), model.db.scalar(conclusive.limit(1))
-        # A mix drawn from a handful of rows is no reference, so it is drawn again.
-        first = not model.mix_change or model.mix_change.mix.rows < run.settings.mix.min_rows
-        if not first and last and last.split:
-            ledger = get_table(store, frozen.ledger_rows)
-            arrived = ledger.filter(pl.col("arrived") > last.split.number)
-            rows = rows.join(arrived, on="row", how="semi", maintain_order="left")
-    _, message, _ = _settle(run, draw([rows], run.kind), split.id, first)
-    report(f"mix: {message}")
+        rows = get_table(run.workspace.store, split.audit.usable)
+    digest, sample = as_mix(draw([rows], run.kind), run.kind)
+    record_check(run, "first", {"rows": len(sample)}, digest, sample, split_id)
+    report(f"mix: query mix {digest[:12]} is set from a sample of {len(sample):,} rows")
 
 
-def compare_traffic(run: Run, names: Sequence[str]) -> Checked:
-    """Not a task of its own, so that traffic is stored only if it becomes the mix."""
+def compare_rows(run: Run, traffic: pl.DataFrame) -> tuple[Comparison, str]:
+    digest, sample = as_mix(traffic, run.kind)
     with run.workspace.reading() as model:
-        model.version()
-    with open_sources(names, run.settings) as sources:
-        sample = draw(traffic_rows(sources, run.kind, run.settings.input), run.kind)
-    verdict, message, shift = _settle(run, sample, None, first=False)
-    return Checked(verdict, message, shift, run.kind.keyed(sample))
+        observer = Observer(run, model, model.subject)
+        found = observer.compare(observer.of_rows(sample))
+    return _settle(run, found, digest, sample)
+
+
+def compare_served(run: Run, scores: pl.DataFrame) -> tuple[Comparison, str]:
+    """`scores` are the live version's probabilities, with no text."""
+    with run.workspace.reading() as model:
+        version = model.version()
+        found = Observer(run, model, version, served=True).compare(Observed(None, scores))
+        sample = scores.with_columns(version=pl.lit(version.digest))
+    return _settle(run, found, content_hash(sample), sample)
 
 
 def _settle(
-    run: Run, sample: pl.DataFrame, split_id: int | None, first: bool
-) -> tuple[MixVerdict, str, Shift | None]:
-    digest, rows = as_mix(sample, run.kind)
-    while True:
-        with run.workspace.reading() as model:
-            changes = model.every(t.MixChange)
-            # Newest first, so the current mix leads.
-            mixes = list({change.query_mix: change.mix for change in reversed(changes)}.values())
-        verdict, shift, restored = ("first", None, None) if first else _compare(run, rows, mixes)
-        is_new = verdict in ("first", "moved")
-        artifact = put_table(run.workspace.store, rows) if is_new else None
-        with run.workspace.writing(artifact) as model:
-            if model.moment[1] != (changes[-1].id if changes else None):
-                continue  # another run replaced the mix that we compared with
-            findings = shift.model_dump(mode="json") if shift else {"rows": len(rows)}
-            check = t.MixCheck(
-                model=model.name, run_id=run.id, split_id=split_id, verdict=verdict, report=findings
-            )
-            add(model.db, check)
-            if is_new:
-                add_once(model.db, t.QueryMix(digest=digest, sample=artifact, rows=len(rows)))
-            current = digest if is_new else restored
-            if current and (not changes or current != changes[-1].query_mix):
-                add(model.db, t.MixChange(model=model.name, query_mix=current, check_id=check.id))
-        return verdict, _describe(run, verdict, shift, len(rows), current), shift
-
-
-def _compare(
-    run: Run, rows: pl.DataFrame, mixes: list[t.QueryMix]
-) -> tuple[MixVerdict, Shift | None, Digest | None]:
-    def against(mix: t.QueryMix) -> Shift:
-        sample = get_table(run.workspace.store, mix.sample)
-        return find_shift(sample, rows, run.kind, run.settings.mix.min_shift)
-
-    if len(rows) < run.settings.mix.min_rows:
-        return "insufficient", None, None
-    shift = against(mixes[0])
-    if not shift.moved:
-        return "unchanged", shift, None
-    earlier = {mix.digest: against(mix) for mix in mixes[1 : 1 + _EARLIER_MIXES_TRIED]}
-    matches = {digest: found.distance for digest, found in earlier.items() if not found.moved}
-    if matches:
-        return "restored", shift, min(matches, key=matches.__getitem__)
-    return "moved", shift, None
-
-
-def _describe(
-    run: Run, verdict: MixVerdict, shift: Shift | None, rows: int, current: Digest | None
-) -> str:
-    if verdict == "first":
-        return f"query mix {(current or '')[:12]} is set from a sample of {rows:,} rows"
-    if verdict == "insufficient":
+    run: Run, found: Comparison, digest: Digest, sample: pl.DataFrame
+) -> tuple[Comparison, str]:
+    findings = found.shift.model_dump(mode="json") if found.shift else {"rows": len(sample)}
+    if found.verdict == "moved":
+        record_check(run, found.verdict, findings, digest, sample)
+    else:
+        record_check(run, found.verdict, findings, found.mix)
+    if found.verdict == "insufficient":
         needed = run.settings.mix.min_rows
-        return f"{rows:,} new rows are too few to judge the query mix by; it takes {needed:,}."
-    if verdict == "restored":
-        return (
-            f"{shift}\nIt matches the earlier mix {(current or '')[:12]}, which is current again."
+        return found, (
+            f"{len(sample):,} rows are too little evidence, so the query mix was not compared; it "
+            f"takes {needed:,}."
         )
-    return str(shift)
+    again = f"\nIt matches the earlier mix {(found.mix or '')[:12]}, which is current again."
+    return found, f"{found.shift}{again if found.verdict == 'restored' else ''}"
+
+
+def record_check(
+    run: Run,
+    verdict: str,
+    findings: Mapping[str, object],
+    mix: Digest | None = None,
+    sample: pl.DataFrame | None = None,
+    split_id: int | None = None,
+) -> None:
+    """`mix` is current from now on. A new one comes with its `sample`."""
+    artifact = None if sample is None else put_table(run.workspace.store, sample)
+    with run.workspace.writing(artifact) as model:
+        check = t.MixCheck(
+            model=model.name, run_id=run.id, split_id=split_id, verdict=verdict, report=findings
+        )
+        add(model.db, check)
+        if sample is not None:
+            add_once(model.db, t.QueryMix(digest=mix, sample=artifact, rows=len(sample)))
+        is_change = not model.mix_change or model.mix_change.query_mix != mix
+        if mix and verdict != "unchanged" and is_change:
+            add(model.db, t.MixChange(model=model.name, query_mix=mix, check_id=check.id))

@@ -1,18 +1,27 @@
 """What a traffic check means for the version in service."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
-from quorabust.data.judgements import Policies, mark, with_outcome
-from quorabust.mix.monitoring import check_calibration, estimate
-from quorabust.registry import schema as t
-from quorabust.registry.frozen import load_ledger
+from quorabust.data.sources import open_sources
+from quorabust.labels.testing import Finding
+from quorabust.mix.estimate import estimate
+from quorabust.mix.traffic import Traffic, read_traffic
+from quorabust.pipeline.admission import Admitted, Batch, admit_from_check, was_asked_for
+from quorabust.pipeline.observing import Comparison
+from quorabust.pipeline.requests import offer
+from quorabust.pipeline.run import Run
+from quorabust.registry.basis import basis_of
+from quorabust.serving.decision_log import DecisionLog
 from quorabust.serving.predictor import Predictor
-from quorabust.tasks.mix import compare_traffic
-from quorabust.tasks.stage import Outcome, Run, stage
+from quorabust.tasks.mix import compare_rows, compare_served, record_check
+from quorabust.tasks.stage import Outcome, stage
+
+# A request's rows are often about one question, so up to this many count as one.
+_ROWS_TOGETHER = 50
 
 
 @dataclass(frozen=True)
@@ -26,61 +35,116 @@ class Monitored:
 
     def after_refit(self, refit: Outcome) -> Outcome:
         word = "needs_labels" if refit.state == "needs_labels" else "refitted"
-        return refit.model_copy(
+        return refit.after(self.message).model_copy(
             update={
-                "message": f"{self.message}\n{refit.message}",
                 "version": refit.version or self.version,
-                "details": {**refit.details, **self.findings, "outcome": word},
+                "details": {**self.findings, **refit.details, "outcome": word},
             }
         )
 
 
 @stage
-def monitor(run: Run, names: Sequence[str]) -> Monitored:
-    store, settings = run.workspace.store, run.settings
-    checked = compare_traffic(run, names)
-    traffic = checked.sample
+def monitor(run: Run, names: Sequence[str], policy: str | None) -> Monitored:
+    """Traffic is read here and handed to no other task, so that it is stored only where needed."""
+    if (served := _served_without_text(run, names)) is not None:
+        untested = Admitted(Finding.skipped("a decision log has no labels"))
+        return _conclude(run, *compare_served(run, served), untested, None)
+    with open_sources(names, run.settings) as sources:
+        traffic, files = (
+            read_traffic(sources, run.kind, run.settings.input),
+            [s.name for s in sources],
+        )
     with run.workspace.reading() as model:
-        version = model.version()
+        is_sheet = traffic.labels is not None and was_asked_for(run, model, traffic.sample)
+    if is_sheet:
+        found, said = (
+            Comparison("unchanged"),
+            "These are rows that were asked for, not new traffic.",
+        )
+        record_check(run, "labels", {"rows": len(traffic.sample)})
+    else:
+        found, said = compare_rows(run, traffic.sample)
+    is_pool = not is_sheet and found.verdict != "insufficient"
+    if is_pool:
+        offer(run, traffic.sample)
+    admitted = _admit(run, traffic, files, policy, is_sheet)
+    if is_pool and admitted.finding.verdict == "fail":
+        offer(run, traffic.sample, renew=True)
+    return _conclude(run, found, said, admitted, traffic.sample if is_pool else None)
+
+
+def _served_without_text(run: Run, names: Sequence[str]) -> pl.DataFrame | None:
+    """What the live version has answered under today's mix, if too little of the text was kept."""
+    with run.workspace.reading() as model:
+        version, change = model.version(), model.mix_change
+        if list(names) != ["served:"] or change is None:
+            return None
+        log, since = DecisionLog(run.settings), change.check.at
+        if log.kept_rows() >= run.settings.mix.min_rows:
+            return None
+        requests = log.recent_probs(version.digest, since, run.kind.mix_rows)
+    rows = pl.DataFrame({"score": requests}, schema={"score": pl.List(pl.Float64)})
+    rows = rows.with_row_index("request").explode("score")
+    block = pl.int_range(pl.len()).over("request") // _ROWS_TOGETHER
+    group = pl.struct("request", block.alias("block")).rank("dense").cast(pl.Int64)
+    return rows.select("score", weight=1.0, group=group, segment=pl.lit(None, pl.String))
+
+
+def _admit(
+    run: Run, traffic: Traffic, files: list[str], policy: str | None, is_sheet: bool
+) -> Admitted:
+    if traffic.labels is None:
+        return Admitted(Finding.skipped(traffic.unlabelled_because))
+    audit = traffic.labels.report
+    unusable = [f"Set aside: {each}" for each in audit.findings if each.effect == "set aside"]
+    found = Admitted(Finding.skipped("none of the labels is usable"))
+    if audit.usable_rows:
+        batch = Batch(traffic.labels.usable, files, audit.snapshot, policy)
+        found = admit_from_check(run, batch, is_sheet)
+    return Admitted(found.finding, _text(*unusable, found.note), found.rows)
+
+
+def _conclude(
+    run: Run, found: Comparison, said: str, admitted: Admitted, traffic: pl.DataFrame | None
+) -> Monitored:
+    with run.workspace.reading() as model:
+        version, live = model.subject, model.live
         stale, step = model.stale(version), model.next_command(version)
-        lines = [checked.message, model.why_stale(version)]
-        policies, split = Policies(model.policies()), model.latest(t.Split)
-    findings: dict[str, Any] = {
-        "shift": checked.shift.model_dump(mode="json") if checked.shift else None,
-        "outcome": "insufficient" if checked.verdict == "insufficient" else "unchanged",
-    }
-    holds = True
-    if checked.verdict != "insufficient" and "scorer" not in stale:
-        predictor = Predictor.load(store, version.digest)
-        expected = estimate(predictor, traffic)
+        is_replacement = live is not None and version is not live
+        lines = [said, admitted.note, admitted.finding.sentence, model.why_stale(live or version)]
+        findings: dict[str, Any] = {
+            "outcome": "insufficient" if found.verdict == "insufficient" else "unchanged",
+            "shift": found.shift.model_dump(mode="json") if found.shift else None,
+            "calibration": admitted.finding.model_dump(exclude={"since"}),
+            "stale": model.stale(live or version),
+            **basis_of(model, live or version).as_json(),
+        }
+        has_news = found.verdict != "insufficient" or admitted.rows
+        if has_news and {"query_mix", "evidence"} & set(stale) and model.can_be_refitted(version):
+            if admitted.finding.verdict == "fail" and stale == ["evidence"]:
+                lines.append(
+                    "If these labels follow other guidelines, declare that with `label-policy set`."
+                )
+            return Monitored(version.number, _text(*lines), findings, None)
+    # A stale version's probabilities would give a confident estimate that is false.
+    if traffic is not None and not stale:
+        predictor = Predictor.load(run.workspace.store, version.digest)
+        scores = predictor.score(traffic)
+        expected = estimate(scores.probs, predictor.says(scores).astype(bool))
         findings["estimate"] = expected.model_dump()
         lines.append(f"Version {version.number}: {expected}")
-        traffic = traffic.with_columns(pl.col("graded") & pl.col("label").is_not_null())
-        traffic = with_outcome(mark(traffic, policies, None), policies)
-        labelled = (traffic["label"].is_not_null() & traffic["current"]).to_numpy()
-        labelled = labelled & ~load_ledger(store, split).touch_training(traffic)
-        if (count := int(labelled.sum())) >= settings.mix.min_rows:
-            verdict = check_calibration(predictor, traffic, labelled, settings.gates)
-            findings["calibration"] = {**asdict(verdict), "rows": count}
-            lines.append(f"On {count:,} labelled rows, {verdict.sentence}")
-            holds = verdict.passed
-        if "query_mix" in stale:
-            return Monitored(version.number, _text(lines), findings, None)
-    if not holds and not stale:
-        findings["outcome"], step = "needs_labels", model.command("recalibrate --labels FILE")
-        lines.append(
-            "The mix is as it was, yet the probabilities no longer match these labels. If they "
-            "were judged by other guidelines, declare that with `label-policy set` first."
-        )
+    if is_replacement:
+        findings["outcome"] = "refitted" if findings["outcome"] == "unchanged" else "insufficient"
+        lines.append(f"Version {version.number} is calibrated for today, and is waiting.")
     outcome = Outcome(
-        state="needs_labels" if findings["outcome"] == "needs_labels" else "no_change",
-        message=_text(lines),
+        state="no_change",
+        message=_text(*lines),
         version=version.number,
         next=step,
-        details={**findings, "stale": stale},
+        details=findings,
     )
     return Monitored(version.number, outcome.message, findings, outcome)
 
 
-def _text(lines: list[str]) -> str:
+def _text(*lines: str) -> str:
     return "\n".join(filter(None, lines))

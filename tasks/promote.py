@@ -2,13 +2,14 @@
 
 import quorabust
 from quorabust.digests import Digest, fingerprint
+from quorabust.pipeline.run import Run
 from quorabust.promotion import live
-from quorabust.promotion.approvals import failed_gates
+from quorabust.promotion.approvals import failed_gates, open_gates
 from quorabust.registry import schema as t
 from quorabust.registry import views
 from quorabust.registry.model_state import ModelState
 from quorabust.tasks.evaluate import Evaluated
-from quorabust.tasks.stage import Outcome, Run, RunState, stage
+from quorabust.tasks.stage import Outcome, RunState, stage
 
 
 def retraining_inputs(run: Run, weighting_id: int) -> Digest:
@@ -37,7 +38,8 @@ def promote(run: Run, evaluated: Evaluated, inputs: Digest | None = None) -> Out
     with run.workspace.writing() as model:
         version = model.version(evaluated.version)
         state, message = _apply(run, model, version, evaluated.is_new)
-        return _outcome(model, version, state, message, inputs)
+        advice = _advice(model, version) if evaluated.is_new else ""
+        return _outcome(model, version, state, f"{message}{advice}", inputs)
 
 
 @stage
@@ -53,19 +55,45 @@ def _apply(run: Run, model: ModelState, version: t.Version, is_new: bool) -> tup
     number, state, evaluation = version.number, model.state(version), version.evaluation
     if why := model.why_stale(version):
         return "refused", why
-    if not is_new:
-        return "no_change", f"Live version {number} is still the best, and its calibration holds."
+    goes_live = state == "approved" and not evaluation.required_approvals
+    if not (is_new or goes_live):
+        return "no_change", (
+            f"No new scorer is clearly better than that of version {number}, which is "
+            f"{state.replace('_', ' ')}, and its calibration holds."
+        )
     if state == "refused" or (state == "live" and failed_gates(evaluation)):
         return "refused", f"Version {number} failed a gate. {failed_gates(evaluation)}"
     if state == "rejected":
         return "refused", f"This is version {number} again, which was rejected."
-    if state == "approved" and not evaluation.required_approvals:
+    if goes_live:
         reason = "no approval is required"
         live.promote(model, run.workspace.store, number, run.settings.approvals, reason=reason)
+    gates = "passed every gate"
+    if unsure := open_gates(evaluation):
+        gates = f"failed no gate, but {', '.join(unsure)} had too little evidence to tell. It"
     if model.live is version:
-        return "live", f"Version {number} passed every gate and is live."
+        return "live", f"Version {number} {gates}{'' if unsure else ' and'} is live."
     waits_for = "promotion" if state == "approved" else "approval"
-    return "awaiting_approval", f"Version {number} passed every gate and awaits {waits_for}."
+    return (
+        "awaiting_approval",
+        f"Version {number} {gates}{'' if unsure else ' and'} awaits {waits_for}.",
+    )
+
+
+def _advice(model: ModelState, version: t.Version) -> str:
+    """What would help a version that rests on the traffic's labels."""
+    evaluation, lines = version.evaluation, [""]
+    if evaluation.weighting.traffic is None:
+        return ""
+    wanting = [v.gate for v in evaluation.verdicts if v.failed and v.gate == "threshold_found"]
+    if open_gates(evaluation) or wanting:
+        lines.append(f"More labels may settle it: `{model.command('to-label --out FILE')}`.")
+    roles = (each.role("train").hash for each in (version.training.split, version.weighting.split))
+    if len(set(roles)) > 1 and version.run.flow != "retrain":
+        lines.append(
+            f"A new scorer may learn from the newer labels: `{model.command('run SOURCE')}`."
+        )
+    return "\n".join(lines)
 
 
 def _outcome(

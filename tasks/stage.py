@@ -15,27 +15,11 @@ from pydantic import BaseModel
 
 from quorabust.digests import Digest
 from quorabust.errors import Unavailable
-from quorabust.kinds.kind import Kind
-from quorabust.settings import Settings
-from quorabust.workspace import Workspace
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 RunState = Literal["awaiting_approval", "live", "no_change", "refused", "needs_labels"]
 RETRY_SECONDS = [1.0, 4.0, 10.0]
-
-
-class Run:
-    """A run's row in the registry, and its settings. Tasks get this and references, never rows."""
-
-    def __init__(self, id: int, settings: Settings, kind: Kind) -> None:
-        self.id = id
-        self.settings = settings
-        self.kind = kind
-
-    @property
-    def workspace(self) -> Workspace:
-        return Workspace(self.settings)
 
 
 class Outcome(BaseModel, frozen=True):
@@ -52,6 +36,9 @@ class Outcome(BaseModel, frozen=True):
     @property
     def exit_status(self) -> int:
         return 3 if self.state in ("refused", "needs_labels") else 0
+
+    def after(self, news: str) -> "Outcome":
+        return self.model_copy(update={"message": f"{news}\n{self.message}".strip()})
 
     def as_json(self) -> dict[str, Any]:
         own = self.model_dump(include={"state", "message", "version", "next"})

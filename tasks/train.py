@@ -6,20 +6,22 @@ from dataclasses import dataclass
 import polars as pl
 
 import quorabust
+from quorabust.data.repeats import links_matter, to_withhold
 from quorabust.data.tables import get_table, put_table
 from quorabust.digests import Digest, fingerprint
 from quorabust.kinds.artifacts import ScorerManifest, load_scorer, save_scorer
 from quorabust.kinds.kind import Kind
 from quorabust.kinds.scorer import Lesson
 from quorabust.neural.vector_cache import VectorCache, cached_vectors
+from quorabust.pipeline.run import Run
 from quorabust.promotion.integrity import PROBE_ROWS
 from quorabust.registry import schema as t
-from quorabust.registry.frozen import kind_of
+from quorabust.registry.frozen import kind_of, sourced
 from quorabust.registry.records import add_once
 from quorabust.settings import Settings
 from quorabust.store import open_store
 from quorabust.tasks.encode import EncoderFiles, encode_roles, load_encoder
-from quorabust.tasks.stage import Run, report, stage
+from quorabust.tasks.stage import report, stage
 from quorabust.tasks.workers import workers
 
 
@@ -42,6 +44,7 @@ class Order:
 class Trained:
     manifest: ScorerManifest
     probe: Digest
+    withheld: Digest | None
     seconds: float
 
 
@@ -101,8 +104,14 @@ def _order(run: Run, split: t.Split, name: str, scorers: dict[str, Digest]) -> O
 def train(job: Order) -> Trained:
     started, store, kind = time.perf_counter(), open_store(job.store), job.kind
     rows, *more = (get_table(store, role) for role in job.train)
+    withheld = None
+    if kind.has_repeats and links_matter(rows):
+        kept_back = to_withhold(rows)
+        withheld, rows = put_table(store, rows.filter(kept_back)[["row"]]), rows.filter(~kept_back)
+    # Delivered labels must stay able to judge the scorer, so they are never folded into it.
+    more = [sourced(role).with_columns(pl.col("group") + len(rows)) for role in more]
     lesson = Lesson(
-        train=pl.concat([rows, *(m.with_columns(pl.col("group") + len(rows)) for m in more)]),
+        train=pl.concat([rows, *more]),
         tuning=get_table(store, job.tuning),
         settings=job.settings,
         parts={name: load_scorer(store, digest) for name, digest in job.parts.items()},
@@ -114,13 +123,14 @@ def train(job: Order) -> Trained:
     probe = lesson.tuning.head(PROBE_ROWS).select(*kind.inputs, "segment")
     probe = probe.with_columns(score=pl.Series(scorer.score(probe)))
     manifest = save_scorer(store, scorer, kind, job.candidate)
-    return Trained(manifest, put_table(store, probe), time.perf_counter() - started)
+    return Trained(manifest, put_table(store, probe), withheld, time.perf_counter() - started)
 
 
 def _record(run: Run, split: t.Split, order: Order, trained: Trained) -> Digest:
     manifest = trained.manifest
     digest = run.workspace.store.put_record(manifest)
-    with run.workspace.writing(digest, trained.probe, *manifest.files.values()) as model:
+    parts = (digest, trained.probe, trained.withheld, *manifest.files.values())
+    with run.workspace.writing(*parts) as model:
         facts = manifest.model_dump(include={"kind", "candidate", "external_version", "pretrained"})
         add_once(model.db, t.Scorer(digest=digest, **facts))
         training = t.Training(
@@ -129,6 +139,7 @@ def _record(run: Run, split: t.Split, order: Order, trained: Trained) -> Digest:
             split_id=split.id,
             seed=run.settings.seed,
             probe=trained.probe,
+            withheld=trained.withheld,
             seconds=trained.seconds,
             run_id=run.id,
         )

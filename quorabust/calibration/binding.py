@@ -5,16 +5,20 @@ from typing import Literal, cast
 
 from quorabust.digests import Digest
 
-Change = Literal["scorer", "query_mix", "label_policy"]
+Change = Literal["scorer", "query_mix", "label_policy", "evidence"]
 
 
 @dataclass(frozen=True)
 class Binding:
-    """A calibration holds for this scorer, on this query mix, under this label policy, only."""
+    """A calibration holds for this scorer, on this query mix, under this label policy, only.
+
+    And only until labels contradict it: `evidence` names the last that had done so when it was fit.
+    """
 
     scorer: Digest
     query_mix: Digest
     label_policy: Digest
+    evidence: Digest | None = None
 
     def changes(self, current: "Binding") -> list[Change]:
         """What differs today. Any change makes the calibration stale."""

@@ -49,7 +49,9 @@ def fit_segments(
 ) -> dict[str, SegmentMap]:
     """Empty unless cross-validation shows that segments differ by more than noise."""
     large = {
-        name: rows for name, rows in rows_by_segment(segments).items() if len(rows) >= _MIN_ROWS
+        name: rows
+        for name, rows in rows_by_segment(segments).items()
+        if np.count_nonzero(sample.weights[rows]) >= _MIN_ROWS
     }
     if not large:
         return {}

@@ -8,7 +8,6 @@ from typer import Option
 from quorabust.cli.app import Reply, VersionNumber
 from quorabust.errors import InputError
 from quorabust.presentation import next_step, paragraphs
-from quorabust.registry import schema as t
 from quorabust.registry import views
 from quorabust.settings import load_settings
 from quorabust.workspace import Workspace
@@ -25,13 +24,13 @@ def export(
     from quorabust.data.export import role_table
     from quorabust.data.roles import ROLES
     from quorabust.data.tables import get_table, write_csv
-    from quorabust.registry.frozen import kind_of, load_role
+    from quorabust.registry.frozen import kind_of, load_holdout, load_role
     from quorabust.serving.bundle import Description, write_bundle
 
     workspace, tables = Workspace(load_settings()), {}
     with workspace.reading() as model:
         found, store = model.version(version), workspace.store
-        lineage = views.details(model, found)
+        lineage, why_stale = views.details(model, found), model.why_stale(found)
         if roles:
             split, kind = found.weighting.split, kind_of(found.weighting.split)
             for name in ROLES:
@@ -41,6 +40,9 @@ def export(
                 tables[roles / f"{name}.csv"] = role_table(
                     rows, kind_of(found.training.split) if name == "train" else kind
                 )
+            if found.weighting.traffic:
+                labels = load_holdout(store, found.weighting)
+                tables[roles / "traffic" / "labels.csv"] = role_table(labels, kind)
             unused = get_table(store, split.unused)
             others = {
                 "set_aside": get_table(store, split.audit.set_aside),
@@ -59,24 +61,33 @@ def export(
     for path, rows in tables.items():
         write_csv(rows, path)
     files = [str(path) for path in (bundle, *tables) if path]
-    return Reply({"version": version, "files": files}, "\n".join(f"Wrote {f}" for f in files))
+    warning = why_stale and f"Version {version} is STALE, and a bundle can't tell. {why_stale}"
+    data = {
+        "version": version,
+        "files": files,
+        "stale": lineage["stale"],
+        "basis": lineage["basis"],
+    }
+    return Reply(data, paragraphs("\n".join(f"Wrote {f}" for f in files), warning))
 
 
 def to_label(out: Annotated[Path, Option(metavar="FILE", help="A CSV file to write.")]) -> Reply:
-    """Fetch the rows that the model last asked to have labelled."""
-    from quorabust.data.tables import get_table, write_csv
+    """Write the rows of traffic to label next. Any number from the top is a fair sample."""
+    from quorabust.data.tables import write_csv
+    from quorabust.pipeline.requests import sheet
 
     workspace = Workspace(load_settings())
     with workspace.reading() as model:
-        request = model.last_outcome(t.RunOutcome.rows_to_label.is_not(None))
-    if request is None or request.rows_to_label is None:
-        raise InputError(f'Model "{model.name}" has not asked for labels.')
+        rows = sheet(model, workspace.store, workspace.settings.mix)
+    if rows is None:
+        message = f'Model "{model.name}" has no unlabelled rows to draw from; show it some traffic.'
+        raise InputError(message, model.command("check TRAFFIC"))
     refuse_to_overwrite(out)
-    rows = get_table(workspace.store, request.rows_to_label)
     write_csv(rows, out)
     step = model.command("recalibrate --labels FILE")
     text = paragraphs(
-        f"Wrote {len(rows):,} rows to {out}. Fill in the empty column.", next_step(step)
+        f"Wrote {len(rows):,} rows to {out}. Fill in the empty column, from the top.",
+        next_step(step),
     )
     return Reply({"out": str(out), "rows": len(rows), "next": step}, text)
 

@@ -11,6 +11,7 @@ from quorabust.cli.startup import hide_scikit_learn, importing
 
 def build_app() -> typer.Typer:
     from quorabust.cli import (
+        deliveries,
         demo,
         exporting,
         judging,
@@ -56,6 +57,10 @@ def build_app() -> typer.Typer:
     policy = new_app("Say what a positive label means.")
     register(policy, judging.set_policy, "set")
     app.add_typer(policy, name="label-policy")
+    delivery = new_app("See the batches of labels, and decide on one that is held.")
+    register(delivery, deliveries.list_deliveries, "list")
+    register(delivery, deliveries.use)
+    app.add_typer(delivery, name="delivery")
     app.callback(invoke_without_command=True)(_options)
     return app
 

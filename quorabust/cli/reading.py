@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -10,8 +11,11 @@ from typer import Argument, Option
 from quorabust.cli.app import ColumnFlags, Reply, VersionNumber, column_mapping
 from quorabust.errors import InputError
 from quorabust.presentation import (
+    basis_text,
     comparison,
     gates_table,
+    held_text,
+    label_changes_text,
     metrics_table,
     next_step,
     paragraphs,
@@ -43,10 +47,13 @@ def _nothing_yet(**empty: object) -> Reply | None:
     return Reply({**empty, "next": step}, paragraphs(text, next_step(step)))
 
 
-def status() -> Reply:
-    """What is live, waiting or stale, and the next command to type."""
-    if reply := _nothing_yet(live=None, stale=[], waiting=[]):
-        return reply
+def status(
+    check: Annotated[bool, Option("--check", help="Exit 3 if anything needs a person.")] = False,
+) -> Reply:
+    """What is live, waiting or stale, what it rests on, and the next command to type."""
+    empty: View = {"stale": [], "waiting": [], "held": [], "basis": "assumed", "last_check": None}
+    if reply := _nothing_yet(live=None, **empty):
+        return replace(reply, exit_status=3 if check else 0)
     with _model() as model:
         view = views.status(model)
         policy = model.policy_change.policy.value if model.policy_change else None
@@ -55,6 +62,8 @@ def status() -> Reply:
     rows: list[Sequence[object]] = [
         ["model", view["model"]],
         ["live", f"version {live} ({health})" if live else "nothing"],
+        *([["basis", basis_text(view)]] if live else []),
+        ["last check", f"{_clock(view['last_check'])} UTC" if view["last_check"] else "never"],
         *(
             ["waiting", f"version {v['version']} ({'stale' if v['stale'] else v['state']})"]
             for v in view["waiting"]
@@ -66,7 +75,8 @@ def status() -> Reply:
     ]
     trouble = last and last["state"] in ("failed", "refused", "needs_labels")
     notes = (view["why_stale"], f"Last run: {last['message']}" if trouble else None)
-    return Reply(view, paragraphs(table([], rows), *notes, next_step(view["next"])))
+    text = paragraphs(table([], rows), *notes, held_text(view["held"]), next_step(view["next"]))
+    return Reply(view, text, 3 if check and (trouble or view["next"]) else 0)
 
 
 def list_versions() -> Reply:
@@ -106,6 +116,7 @@ def show(version: VersionNumber) -> Reply:
             table(["role", *facts], ([name, *map(r.get, facts)] for name, r in roles.items())),
             comparison(view),
             view["decision_note"],
+            label_changes_text(view["label_changes"]),
             table(list(options[0]), ([*row.values()] for row in options)) if options else None,
             table(["probability", "rows", "mean", "positive rate"], bins) if bins else None,
             gates_table(view["gates"]),
@@ -150,6 +161,7 @@ def lineage_rows(view: View) -> list[list[object]]:
                 else ""
             ),
         ],
+        ["basis", basis_text(view)],
         ["query mix", calibration["query_mix"]],
         ["label policy", calibration["label_policy"]["name"]],
         ["decision", f"prob >= {decision['threshold']:.4f}, for {decision['objective']}"],
@@ -177,6 +189,7 @@ def diff(
     changed = ([what, *values] for what, values in view["changed"].items())
     parts = [
         table(["differs", *titles], changed) if view["changed"] else "Their lineage is the same.",
+        label_changes_text(view["label_changes"]),
         metrics_table(dict(zip(titles, view["holdout"], strict=True))),
         None if view["same_holdout"] else "These figures are from different holdouts or mixes.",
     ]

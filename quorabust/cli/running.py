@@ -96,13 +96,14 @@ def check(
     traffic: Annotated[list[str], Argument(metavar="TRAFFIC...", help="Labels are optional.")],
     column: ColumnFlags = None,
     by: By = None,
+    label_policy: PolicyFlag = None,
 ) -> Reply:
-    """Compare traffic with the current query mix, and refit if it has moved."""
+    """Hold the calibration against traffic, and against any labels on it. Refit if need be."""
     columns = column_mapping(column)
     with flows("refit", _with_version(None, columns), traffic, labelled=False):
         from quorabust.flows import refit
 
-        return _reply(refit.check(traffic, None, columns, by))
+        return _reply(refit.check(traffic, None, columns, by, label_policy))
 
 
 def evaluate(version: VersionNumber, by: By = None) -> Reply:

@@ -68,7 +68,7 @@ def threshold(
     if cuts.unmet:
         raise Refused(cuts.unmet)
     data = {"objective": goal.rule, **at_threshold(sample, cuts.threshold), **cuts.model_dump()}
-    notes = [cuts.promise and f"Promised: {cuts.promise}.", cuts.caveat]
+    notes = [cuts.promise and f"Promised: {cuts.promise}."]
     if goal.ideal_threshold is not None:
         data["ideal_threshold"] = goal.ideal_threshold
         notes.append(f"For calibrated probabilities the ideal cut is {goal.ideal_threshold:.4g}.")

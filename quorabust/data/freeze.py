@@ -15,6 +15,7 @@ from quorabust.data.pins import PINS
 from quorabust.data.roles import (
     HELD_OUT,
     HOLDOUT,
+    JUDGES_TRAFFIC,
     MIN_COMPONENTS,
     NO_ROLE,
     ROLES,
@@ -28,8 +29,10 @@ from quorabust.errors import Refused
 from quorabust.kinds.kind import Kind
 from quorabust.settings import RoleSettings
 
-# Labels given to a refit train nothing, so all of them go where the refit can use them.
+# Delivered labels are few, so they go where a refit can use them. Of those that a scorer may learn
+# from, some tune it, so that it can be seen to have learnt.
 _REFIT_SHARES = np.array([0.0, 0.25, 0.40, 0.35, 0.0])
+_LEARNING_SHARES = np.array([0.8, 0.2, 0.0, 0.0, 0.0])
 # A component's rows are right or wrong together, so one that fills more than the first share of
 # a held-out role makes its figures jumpy. Such components train, as long as that takes at most
 # a tenth of all rows out of the draw. Past the second share they train in any case.
@@ -53,6 +56,7 @@ class Leftovers(BaseModel, frozen=True):
     successor_rows: int
     trains_under_old_policy: int
     given_rows_sharing_a_training_question: int
+    may_only_train_but_held_out: int
     pinned_rows_that_keep_an_earlier_role: int
 
 
@@ -81,13 +85,21 @@ class Freezer:
     def freeze(
         self, source: pl.DataFrame, given: pl.DataFrame | None = None, flag: str | None = None
     ) -> Frozen:
-        """`given` holds the labels given to refits so far, each with its `policy` and `batch`."""
+        """`given` holds the delivered labels, each with its `policy`, `batch`, `given` and `use`.
+
+        Its `use` is to "judge" scorers, to "learn" from, or only to "train".
+        """
         source = with_outcome(mark(source, self.policies, flag, self.ledger.rows), self.policies)
         source = latest_judgements(source.with_columns(batch=pl.lit(0, pl.Int32)))
         rows = source.with_columns(
-            new=pl.col("arrived").is_null(), arrived=pl.col("arrived").fill_null(self.number)
+            new=pl.col("arrived").is_null(),
+            arrived=pl.col("arrived").fill_null(self.number),
+            given=pl.lit(None, pl.Int64),
+            use=pl.lit(None, pl.String),
         )
         if given is not None:
+            # A row that was delivered first stays a delivered row, wherever else it turns up.
+            rows = rows.filter(~(pl.col("new") & pl.col("row").is_in(given["row"].implode())))
             unseen = ~pl.col("row").is_in(self.ledger.rows["row"].implode())
             given = given.with_columns(
                 new=unseen, arrived=pl.lit(0, pl.Int32), pin=pl.lit(None, pl.String)
@@ -120,12 +132,20 @@ class Freezer:
         known = self.ledger.roles_of(graph.questions)
         rng = np.random.default_rng([self.seed, self.number])
         shares = np.array([0, *(getattr(self.settings, name) for name in HELD_OUT), 0])
+
+        def deal_first(some: pl.DataFrame, their_shares: Floats) -> None:
+            part = QuestionGraph.of(some)
+            at = graph.questions.searchsorted(part.questions)
+            known[at] = self._deal(some, part, known[at], their_shares, len(rows), rng)[0]
+
         for pin, pin_shares in PINS.items():
             if len(pinned := rows.filter(pin=pin)):
-                part = QuestionGraph.of(pinned)
-                at = graph.questions.searchsorted(part.questions)
-                known[at] = self._deal(pinned, part, known[at], pin_shares, len(rows), rng)[0]
+                deal_first(pinned, pin_shares)
                 shares[pin_shares > 0] = 0
+        by_use = {"train": PINS["train"], "learn": _LEARNING_SHARES, "judge": _REFIT_SHARES}
+        for use, use_shares in by_use.items():
+            if len(delivered := rows.filter("new", use=use)):
+                deal_first(delivered, use_shares)
         shares[TRAIN] = 1 - shares.sum()
         components = graph.row_components()
         usual = np.quantile(np.bincount(components)[components], 0.9)
@@ -135,10 +155,10 @@ class Freezer:
         largest = min(giant, max(large, float(usual)))
         if self.kind.unit:  # keeping large queries for training would bias the held-out roles
             largest = giant
-        if rows.select((pl.col("new") & (pl.col("batch") > 0)).any()).item():
-            shares, largest = _REFIT_SHARES, len(rows)
-        elif self.holdout_spent and self._holdout_can_judge(rows):
+        if self.holdout_spent and self._holdout_can_judge(rows):
             shares[[HOLDOUT, SUCCESSOR]] = shares[[SUCCESSOR, HOLDOUT]]
+        # Delivered rows are no part of the sources' shares.
+        rows = rows.with_columns(pl.col("new") & pl.col("given").is_null())
         return self._deal(rows, graph, known, shares, largest, rng)
 
     def _deal(
@@ -168,8 +188,15 @@ class Freezer:
 
     def _parted(self, rows: pl.DataFrame, ledger: Ledger, retired: bool) -> Frozen:
         role, current = pl.col("role"), pl.col("current")
+        sourced = pl.col("row").is_in(ledger.rows.filter(pl.col("arrived") > 0)["row"].implode())
+        # Traffic repeats training questions, so such labels judge too, from outside the roles.
+        judges = (pl.col("use") == "judge") & current & ~((role == TRAIN) & sourced)
         rows = rows.with_columns(
-            reason=pl.when(role == NO_ROLE)
+            reason=pl.when(judges & role.is_in([TRAIN, NO_ROLE, SUCCESSOR]))
+            .then(pl.lit(JUDGES_TRAFFIC))
+            .when((pl.col("use") == "train") & (role != TRAIN))
+            .then(pl.lit("may_only_train"))
+            .when(role == NO_ROLE)
             .then(pl.lit("joins_two_roles"))
             .when(role == SUCCESSOR)
             .then(pl.lit("successor"))
@@ -178,21 +205,18 @@ class Freezer:
             grade=pl.when("graded").then("label")
             if self.kind.is_binary
             else pl.lit(None, pl.Float64),
-            # The number of the freeze that brought this label.
-            delivery=pl.max_horizontal("batch", "arrived"),
         )
-        content = [*self.kind.inputs, "segment", *self.kind.targets, "weight"]
         others = [
             *self.kind.ids,
             "positive",
             "grade",
             "current",
-            "delivery",
+            "given",
             "left",
             "right",
             "row",
         ]
-        columns = list(dict.fromkeys(content + others))
+        columns = list(dict.fromkeys(_content(self.kind) + others))
         used, unused = rows.filter(pl.col("reason").is_null()), rows.drop_nulls("reason")
         # Groups are numbered within the role, so that rows elsewhere can't alter its folds.
         group = (pl.col("row").min().over("group").rank("dense") - 1).cast(pl.Int64)
@@ -201,17 +225,9 @@ class Freezer:
             for code, name in enumerate(ROLES)
         }
         summaries = {
-            name: RoleSummary(
-                hash=content_hash(table.select(*content, "group")),
-                rows=len(table),
-                fraction=len(table) / max(len(used), 1),
-                positives=int(table["positive"].sum()),
-                negatives=int((~table["positive"]).sum()),
-                components=table["group"].n_unique(),
-            )
-            for name, table in roles.items()
+            name: role_summary(table, self.kind, len(used)) for name, table in roles.items()
         }
-        given = rows.filter(pl.col("batch") > 0)
+        given = rows.filter(use="judge")
         as_pinned = pl.any_horizontal(
             (pl.col("pin") == pin) & role.is_in(shares.nonzero()[0].tolist())
             for pin, shares in PINS.items()
@@ -220,6 +236,7 @@ class Freezer:
             pinned_rows_that_keep_an_earlier_role=len(rows.drop_nulls("pin").filter(~as_pinned)),
             joins_two_roles=int((unused["reason"] == "joins_two_roles").sum()),
             held_out_under_old_policy=int((unused["reason"] == "old_policy").sum()),
+            may_only_train_but_held_out=int((unused["reason"] == "may_only_train").sum()),
             successor_rows=int((unused["reason"] == "successor").sum()),
             trains_under_old_policy=int((~roles["train"]["current"]).sum()),
             given_rows_sharing_a_training_question=int(ledger.touch_training(given).sum()),
@@ -245,6 +262,21 @@ class Freezer:
                     f"{len(largest):,} rows ({len(largest) / len(rows):.0%}). Its best-connected "
                     f"questions are {named}. Remove such hubs, or add unrelated rows."
                 )
+
+
+def _content(kind: Kind) -> list[str]:
+    return [*kind.inputs, "segment", *kind.targets, "weight"]
+
+
+def role_summary(rows: pl.DataFrame, kind: Kind, all_rows: int) -> RoleSummary:
+    return RoleSummary(
+        hash=content_hash(rows.select(*_content(kind), "group")),
+        rows=len(rows),
+        fraction=len(rows) / max(all_rows, 1),
+        positives=int(rows["positive"].sum()),
+        negatives=int((~rows["positive"]).sum()),
+        components=rows["group"].n_unique(),
+    )
 
 
 def _with_weights(rows: pl.DataFrame) -> pl.DataFrame:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import scipy
 
-from quorabust.arrays import Ints, Keys
+from quorabust.arrays import Ints, Keys, codes
 
 
 def adjacency(a: Ints, b: Ints, size: int) -> "scipy.sparse.csr_array":
@@ -60,3 +60,15 @@ class QuestionGraph:
 
     def degrees(self) -> Ints:
         return np.bincount(np.concatenate([self.left, self.right]), minlength=self.size)
+
+
+def independent_groups(rows: pl.DataFrame, whole: bool = False) -> Ints:
+    """Components, numbered from 0, for folds and for standard errors.
+
+    A giant one would leave nothing to compare it with, so it is parted by row, unless components
+    must stay `whole`, as a query's rows must.
+    """
+    components = QuestionGraph.of(rows).row_components()
+    giant = (np.bincount(components)[components] > len(rows) / 10) & (not whole)
+    by_row = -rows["row"].rank("dense").to_numpy().astype(np.int64)
+    return codes(np.where(giant, by_row, components))

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from xxhash import xxh3_64_intdigest
 
-from quorabust.arrays import Keys
+from quorabust.arrays import Floats, Keys
 from quorabust.data.cells import computed, normalised
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -28,6 +28,12 @@ def combine(first: Keys, second: Keys) -> Keys:
     return mixed * _SCRAMBLE
 
 
+def lots(keys: Keys, purpose: int = 0) -> Floats:
+    """A number from 0 to 1 for each key, as good as random, and the same on every run."""
+    drawn: Floats = combine(keys, np.full(len(keys), purpose, dtype=np.uint64)) / 2.0**64
+    return drawn
+
+
 def text_keys(texts: pl.Series) -> tuple[Keys, Keys]:
     """Two keys for each text: as written, and as a question.
 
@@ -42,6 +48,11 @@ def text_keys(texts: pl.Series) -> tuple[Keys, Keys]:
     question = np.fromiter(map(xxh3_64_intdigest, bare), np.uint64)
     only_symbols = question == xxh3_64_intdigest(b"")
     return exact, np.where(only_symbols, exact, question)
+
+
+def question_keys(rows: pl.DataFrame, inputs: tuple[str, ...]) -> Keys:
+    """A row of keys for each of `inputs`."""
+    return text_keys(pl.concat([rows[name] for name in inputs]))[1].reshape(len(inputs), -1)
 
 
 def with_keys(rows: pl.DataFrame, inputs: tuple[str, ...]) -> pl.DataFrame:

@@ -8,7 +8,7 @@ from fnmatch import fnmatch
 import polars as pl
 
 from quorabust.data.features import FEATURES, feature_names, with_features
-from quorabust.data.reader import read_batches
+from quorabust.data.reader import Batch, read_batches
 from quorabust.data.sources import Source
 from quorabust.data.tables import content_hash
 from quorabust.digests import Digest
@@ -26,10 +26,22 @@ class Snapshot:
     origins: pl.DataFrame
 
 
-def take_snapshot(sources: Sequence[Source], kind: Kind, settings: InputSettings) -> Snapshot:
+def take_snapshot(
+    sources: Sequence[Source], kind: Kind, settings: InputSettings, is_sheet: bool = False
+) -> Snapshot:
+    """In a sheet, a blank label is one that nobody has got to yet."""
     tables = [_read(source, kind, settings) for source in sources]
     if kind.features is None:
         tables = _with_common_features(tables, sources)
+    if is_sheet:
+        tables = [table.filter(IS_FILLED_IN) for table in tables]
+        if not any(map(len, tables)):
+            raise InputError(f"{', '.join(s.name for s in sources)}: no label is filled in.")
+    return snapshot_of(tables, kind)
+
+
+def snapshot_of(tables: list[pl.DataFrame], kind: Kind) -> Snapshot:
+    """Of each source's rows, as `with_origin` gives them."""
     content = [name for name in tables[0].columns if name not in _ORIGIN]
     # Ids hold within one source. Sources are numbered by content, so their order doesn't matter.
     with_ids = [k for k, t in enumerate(tables) if any(t[name].count() for name in kind.ids)]
@@ -43,18 +55,24 @@ def take_snapshot(sources: Sequence[Source], kind: Kind, settings: InputSettings
 
 
 _ORIGIN = ("source", "unit", "line")
+IS_FILLED_IN = pl.col("bad_label").ne_missing("")
 
 
 def _read(source: Source, kind: Kind, settings: InputSettings) -> pl.DataFrame:
     parts = [
-        kind.parse_rows(batch.cells).with_columns(line=batch.lines)
+        with_origin(kind.parse_rows(batch.cells), batch, _pin(source.name, settings))
         for batch in read_batches(source, kind.labelled_columns, settings)
     ]
-    return pl.concat(parts, how="diagonal_relaxed").with_columns(
-        pin=pl.lit(_pin(source.name, settings), pl.String),
+    return pl.concat(parts, how="diagonal_relaxed")
+
+
+def with_origin(rows: pl.DataFrame, batch: Batch, pin: str | None = None) -> pl.DataFrame:
+    return rows.with_columns(
+        line=batch.lines,
+        pin=pl.lit(pin, pl.String),
         id_scope=pl.lit(0, pl.Int32),
-        source=pl.lit(source.name),
-        unit=pl.lit(source.unit),
+        source=pl.lit(batch.source.name),
+        unit=pl.lit(batch.source.unit),
     )
 
 

@@ -10,20 +10,21 @@ from quorabust.decision.promises import NoThreshold, describe, precision_cut, re
 from quorabust.decision.sweep import best_cut, sweep
 from quorabust.settings import DecisionSettings
 
+ChoosingRole = Literal["tuning", "calibration", "traffic"]
+
 
 class Thresholds(BaseModel, frozen=True):
     """Positive from `threshold` up. From `review_from` up to there, a person decides.
 
     `value` is the objective on the rows that chose it. `promise` is what holds on new rows;
-    `caveat` says why one that was asked for isn't made; `unmet`, why no threshold qualifies.
-    `floor` is a kind's second cut, and `note` says what that means.
+    `unmet` says why no threshold qualifies. `floor` is a kind's second cut, and `note` says what
+    that means.
     """
 
     threshold: float
     review_from: float | None = None
     value: float | None = None
     promise: str | None = None
-    caveat: str | None = None
     unmet: str | None = None
     floor: float | None = None
     note: str | None = None
@@ -39,12 +40,6 @@ class Thresholds(BaseModel, frozen=True):
             return None
         return (scores >= self.review_from) & (scores < self.threshold)
 
-    def voided(self, cause: str) -> "Thresholds":
-        if self.promise is None:
-            return self
-        caveat = f"The threshold aims at {self.promise}, but that is no promise: {cause}."
-        return self.model_copy(update={"promise": None, "caveat": caveat})
-
 
 class DecisionPolicy(BaseModel, frozen=True):
     """`role` names the rows that chose the cuts, which are probabilities.
@@ -52,10 +47,10 @@ class DecisionPolicy(BaseModel, frozen=True):
     A kind may have a `rule` of its own in place of the goal's, and list the `options` it saw.
     """
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     goal: DecisionSettings
     cuts: Thresholds
-    role: Literal["tuning", "calibration"]
+    role: ChoosingRole
     role_hash: str
     rule: str | None = None
     options: list[dict[str, float | None]] = []
@@ -90,9 +85,7 @@ def _promised(sample: Sample, goal: DecisionSettings) -> Thresholds:
     review_from = cuts[-1] if cuts[-1] < cuts[0] else None
     if review_from is not None:
         promise += ", counting reviewed rows as found"
-    result = Thresholds(threshold=cuts[0], review_from=review_from, promise=promise)
-    weights = sample.weights[sample.weights > 0]
-    return result.voided("the rows are reweighted") if np.ptp(weights) else result
+    return Thresholds(threshold=cuts[0], review_from=review_from, promise=promise)
 
 
 def _cheapest_with_review(sample: Sample, goal: DecisionSettings, review: float) -> Thresholds:

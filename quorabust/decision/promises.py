@@ -5,7 +5,7 @@ bound, and testing stops at the first failure. So the whole search errs no more 
 test does. Rows of one group count as if they were all right or wrong together.
 
 The promise holds for rows drawn like these, by a scorer that was neither fitted nor picked on
-them. Unequal weights void it: the bound is then only approximate.
+them. Unequal weights make it more cautious: see `independent_rows`.
 """
 
 import math
@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
-import scipy
 
 from quorabust.arrays import Floats, Sample, effective_size, run_starts, totals
+from quorabust.metrics.rates import independent_rows, lower_bound
 
 _STEP = 1.05
 
@@ -45,7 +45,9 @@ def precision_cut(sample: Sample, target: float, confidence: float) -> float | N
     ranked = sample[np.argsort(-sample.scores, kind="stable")]
     ranked = ranked[ranked.weights > 0]
     marked = ranked.weights.cumsum()
-    independent = marked**2 / _running_sum_of_squared_groups(ranked)
+    # The order of the tests may depend on weights and groups, but not on labels.
+    independent = independent_rows(ranked, np.ones(len(ranked), dtype=bool))
+    counted = independent_rows(ranked, ~ranked.labels)
     precision = (ranked.weights * ranked.labels).cumsum() / marked
     ends = np.flatnonzero(np.append(ranked.scores[1:] != ranked.scores[:-1], True))
     # Start where a few early errors can't end the search, unless rows are too few for that.
@@ -53,7 +55,7 @@ def precision_cut(sample: Sample, target: float, confidence: float) -> float | N
     first = max(_rows_needed(1, target, confidence), min(roomy, independent[-1] / 10))
     steps = np.floor(np.log(np.maximum.accumulate(independent[ends]) / first) / np.log(_STEP))
     cuts = ends[(steps >= 0) & (run_starts(steps) | (ends == ends[-1]))]
-    passes = _lower_bound(precision[cuts], independent[cuts], confidence) >= target
+    passes = lower_bound(precision[cuts], counted[cuts], confidence) >= target
     if passed := int(np.logical_and.accumulate(passes).sum()):
         return float(ranked.scores[cuts[passed - 1]])
     # A handful of lucky top rows says little, so the forecast uses a softened precision.
@@ -75,29 +77,13 @@ def recall_cut(sample: Sample, target: float, confidence: float) -> float | NoTh
         starts = np.flatnonzero(run_starts(positives.scores))
         missed = (positives.weights.cumsum() - positives.weights)[starts] / positives.weights.sum()
         starts, missed = starts[missed <= 1 - target], missed[missed <= 1 - target]
-        passes = _lower_bound(1 - missed, np.full(len(missed), independent), confidence) >= target
+        # A missed row may be as heavy as any, so each counts as if it were.
+        counted = min(independent, positives.weights.sum() / positives.weights.max())
+        passes = lower_bound(1 - missed, np.full(len(missed), counted), confidence) >= target
         if passes.any():
             return float(positives.scores[starts[passes][-1]])
     growth = float(_rows_needed(1, target, confidence)) / max(independent, 0.5)
     return NoThreshold(describe("recall", target, confidence), _roughly(len(sample) * (growth - 1)))
-
-
-def _running_sum_of_squared_groups(rows: Sample) -> Floats:
-    """After each row, the sum over groups of the square of their weight so far."""
-    order = rows.groups.argsort(kind="stable")
-    weights = rows.weights[order]
-    before = weights.cumsum() - weights
-    before -= np.maximum.accumulate(np.where(run_starts(rows.groups[order]), before, 0))
-    growth = np.empty(len(rows))
-    growth[order] = weights * (2 * before + weights)
-    return growth.cumsum()
-
-
-def _lower_bound(rate: Floats, rows: Floats, confidence: float) -> Floats:
-    """Clopper and Pearson's, one-sided."""
-    right = np.maximum(rate * rows, 1e-9)
-    bound: Floats = scipy.special.betaincinv(right, np.maximum(rows - right, 0) + 1, 1 - confidence)
-    return bound
 
 
 def _rows_needed(observed: Floats | float, target: float, confidence: float) -> Floats:

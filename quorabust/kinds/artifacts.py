@@ -66,14 +66,19 @@ def part_of(files: Mapping[str, bytes], folder: str) -> dict[str, bytes]:
 
 
 def array_files(arrays: Mapping[str, Array]) -> dict[str, bytes]:
-    files = {}
-    for name, array in arrays.items():
-        buffer = io.BytesIO()
-        np.save(buffer, array, allow_pickle=False)
-        files[f"{name}.npy"] = buffer.getvalue()
-    return files
+    return {f"{name}.npy": array_bytes(array) for name, array in arrays.items()}
 
 
 def read_array(files: Mapping[str, bytes], name: str) -> Array:
-    array: Array = np.load(io.BytesIO(files[f"{name}.npy"]), allow_pickle=False)
+    return array_of(files[f"{name}.npy"])
+
+
+def array_bytes(array: Array) -> bytes:
+    buffer = io.BytesIO()
+    np.save(buffer, array, allow_pickle=False)
+    return buffer.getvalue()
+
+
+def array_of(data: bytes) -> Array:
+    array: Array = np.load(io.BytesIO(data), allow_pickle=False)
     return array

@@ -51,6 +51,8 @@ class Kind(ABC):
     }
     # With fewer calibration rows than this, scorers are cross-fitted over train and calibration.
     cross_fit_below: ClassVar[int] = 0
+    # Whether a new row can share one text with a training row, and differ in another.
+    has_repeats: ClassVar[bool] = False
     candidates: ClassVar[Mapping[str, Candidate]]
     control: ClassVar[str] = "control"
     outcomes_class: ClassVar[str]

@@ -4,7 +4,7 @@ Every kind ends in the probability of something that is true or false of a row, 
 gates and reports are written once. This class is the plain case, and a kind overrides the rest.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -12,10 +12,11 @@ import polars as pl
 
 from quorabust.arrays import Array, Bools, Floats, Ints, Sample
 from quorabust.calibration.binding import Binding
-from quorabust.calibration.bound import Calibration, Evidence
+from quorabust.calibration.bound import REPEAT, Calibration, ScoredRows
+from quorabust.calibration.correction import Traits
 from quorabust.data.tables import scored
 from quorabust.decision.policy import DecisionPolicy, Thresholds
-from quorabust.decision.served import choose_policy
+from quorabust.decision.served import Choosing, choose_policy
 from quorabust.digests import Digest
 from quorabust.errors import InputError
 from quorabust.kinds.scorer import Scorer
@@ -72,15 +73,26 @@ class Outcomes:
         """The keys of the rows for which the scorer kept out-of-fold scores, if it did."""
         return None
 
-    def evidence(
+    def scored_rows(
         self, scorer: Scorer, rows: pl.DataFrame, role_hash: Digest, origin: Binding
-    ) -> Evidence:
+    ) -> ScoredRows:
         sample = scored(rows, scorer.score(rows))
-        return Evidence(sample, rows["segment"].to_list(), role_hash, origin)
+        segments = rows["segment"].to_list()
+        return ScoredRows(sample, segments, role_hash, origin, traits=_traits(rows))
 
     def score(self, scorer: Scorer, calibration: Calibration, rows: pl.DataFrame) -> Scores:
         raw = scorer.score(rows)
-        return Scores(raw, calibration(raw, rows["segment"].to_list()))
+        return Scores(raw, calibration(raw, rows["segment"].to_list(), traits=_traits(rows)))
+
+    def with_probs(self, scores: Scores, probs: Floats) -> Scores:
+        """The same scores under other probabilities, such as those from out of fold."""
+        return replace(scores, probs=probs)
+
+    def claims(
+        self, rows: pl.DataFrame, scores: Scores, cuts: Thresholds, calibration: Calibration
+    ) -> Sample:
+        """What a version has claimed of these rows, beside what their labels say."""
+        return scored(rows, scores.probs)
 
     def judge(self, rows: pl.DataFrame, scores: Scores) -> Judged:
         sample = scored(rows, scores.probs)
@@ -92,15 +104,14 @@ class Outcomes:
 
     def choose_policy(
         self,
-        goal: DecisionSettings,
-        tuning: pl.DataFrame,
+        choosing: Choosing,
+        rows: pl.DataFrame,
         scores: Scores,
-        tuning_hash: Digest,
-        evidence: Evidence,
+        labelled: ScoredRows | None,
         calibration: Calibration,
     ) -> DecisionPolicy:
-        sample = scored(tuning, scores.probs)
-        return choose_policy(goal, sample, tuning_hash, evidence, calibration)
+        """`rows` choose the cuts. `labelled` is the calibration role, if the map rests on that."""
+        return choose_policy(choosing, scored(rows, scores.probs), labelled, calibration)
 
     def decide(self, scores: Scores, cuts: Thresholds) -> Decisions:
         return {
@@ -140,3 +151,7 @@ class Outcomes:
             "probability_source": "raw" if identity else "calibrated",
             **{name: None if made is None else made.tolist() for name, made in decisions.items()},
         }
+
+
+def _traits(rows: pl.DataFrame) -> Traits:
+    return {REPEAT: rows[REPEAT].to_numpy().astype(np.float64)} if REPEAT in rows.columns else {}

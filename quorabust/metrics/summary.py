@@ -2,17 +2,19 @@
 
 from typing import TypeAlias
 
-import numpy as np
-
-from quorabust.arrays import Sample, effective_size
+from quorabust.arrays import Bools, Sample, effective_size, totals
+from quorabust.metrics.bootstrap import Interval
 from quorabust.metrics.confusion import Confusion
-from quorabust.metrics.probability import brier, ece, excess_ece, log_loss
+from quorabust.metrics.miscalibration import ece_interval
+from quorabust.metrics.probability import brier, excess_ece, log_loss
 from quorabust.metrics.ranking import pr_auc, roc_auc
+from quorabust.metrics.rates import rate_interval
 
 Metrics: TypeAlias = dict[str, float | None]
 
 
 def summarise(sample: Sample, threshold: float) -> Metrics:
+    marked = sample.scores >= threshold
     return {
         "rows": len(sample),
         "effective_rows": effective_size(sample.weights),
@@ -21,17 +23,29 @@ def summarise(sample: Sample, threshold: float) -> Metrics:
         "pr_auc": pr_auc(sample),
         "log_loss": log_loss(sample),
         "brier": brier(sample),
-        "ece": ece(sample),
+        **with_ends("ece", ece_interval(sample)),
         "excess_ece": excess_ece(sample),
         **at_threshold(sample, threshold),
+        **rate_with_ends("precision", sample, marked, sample.labels),
+        **rate_with_ends("recall", sample, sample.labels, marked),
     }
 
 
+def with_ends(name: str, interval: Interval) -> Metrics:
+    return {name: interval.value, f"{name}_low": interval.low, f"{name}_high": interval.high}
+
+
+def rate_with_ends(name: str, sample: Sample, among: Bools, right: Bools) -> Metrics:
+    if not (among := among & (sample.weights > 0)).any():
+        return {name: None}
+    return with_ends(name, rate_interval(sample[among], right[among]))
+
+
 def at_threshold(sample: Sample, threshold: float) -> Metrics:
-    """Rates use the weights; the four confusion counts are plain rows."""
+    """The four counts are weighted as the rates are, and add up to the number of rows."""
     confusion = Confusion.at(sample, threshold)
-    marked = sample.scores >= threshold
-    tn, fn, fp, tp = np.bincount(2 * marked + sample.labels, minlength=4).tolist()
+    cell = 2 * (sample.scores >= threshold) + sample.labels
+    tn, fn, fp, tp = (totals(cell, sample.weights, 4) / sample.weights.mean()).tolist()
     return {
         "threshold": threshold,
         "precision": confusion.precision().item() if tp + fp else None,

@@ -14,18 +14,32 @@ from quorabust.kinds.kind import Kind
 from quorabust.settings import InputSettings
 
 
-def draw(parts: Iterable[pl.DataFrame], kind: Kind, size: int = 0, seed: int = 0) -> pl.DataFrame:
+class Reservoir:
     """A simple random sample of rows, or of whole queries, in bounded memory."""
-    rng, size, kept, seen = np.random.default_rng(seed), size or kind.mix_rows, [], 0
+
+    def __init__(self, kind: Kind, size: int = 0, seed: int = 0) -> None:
+        self.unit, self.size, self.seed = kind.unit, size or kind.mix_rows, seed
+        self.seen, self._kept, self._rng = 0, list[pl.DataFrame](), np.random.default_rng(seed)
+
+    def add(self, part: pl.DataFrame) -> None:
+        salt = np.full(len(part), self.seed, dtype=np.uint64)
+        lots = combine(hashes(part[self.unit]), salt) if self.unit else self._rng.random(len(part))
+        both = pl.concat([*self._kept, part.with_columns(lot=pl.Series(lots))])
+        self._kept, self.seen = [both.bottom_k(self.size, by="lot")], self.seen + len(part)
+
+    def sample(self) -> pl.DataFrame:
+        """In random order."""
+        rows = self._kept[0].sort("lot", maintain_order=True)
+        if self.unit and self.seen > self.size and rows["lot"].n_unique() > 1:
+            rows = rows.filter(pl.col("lot") < pl.col("lot").max())  # the last may be cut short
+        return rows.drop("lot")
+
+
+def draw(parts: Iterable[pl.DataFrame], kind: Kind, size: int = 0, seed: int = 0) -> pl.DataFrame:
+    reservoir = Reservoir(kind, size, seed)
     for part in parts:
-        salt = np.full(len(part), seed, dtype=np.uint64)
-        lots = combine(hashes(part[kind.unit]), salt) if kind.unit else rng.random(len(part))
-        kept.append(part.with_columns(lot=pl.Series(lots)))
-        kept, seen = [pl.concat(kept).bottom_k(size, by="lot")], seen + len(part)
-    sample = kept[0].sort("lot")
-    if kind.unit and seen > size and sample["lot"].n_unique() > 1:
-        sample = sample.filter(pl.col("lot") < pl.col("lot").max())  # the last may be cut short
-    return sample.drop("lot")
+        reservoir.add(part)
+    return reservoir.sample()
 
 
 def traffic_rows(

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 import scipy
 
-from quorabust.arrays import Bools, Floats, Ints, Sample, codes, group_folds, totals
+from quorabust.arrays import Bools, Floats, Ints, Sample, group_folds, totals
 from quorabust.data.features import FEATURES, feature_names, with_features
-from quorabust.data.graph import QuestionGraph
+from quorabust.data.graph import independent_groups
 from quorabust.kinds.kind import Kind
 from quorabust.kinds.profile import Profile
 from quorabust.metrics.tally import tally
@@ -17,7 +17,7 @@ from quorabust.metrics.tally import tally
 _FOLDS = 3
 # However many rows a component has, they count as this many at most.
 _ROWS_HEARD = 3
-_FALSE_ALARM_RATE = 0.001
+FALSE_ALARM_RATE = 0.001
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,6 @@ class Separation:
     is_new: Bools
     distance: float
     by_chance: float
-
-    @property
-    def significant(self) -> bool:
-        return self.distance > self.by_chance
 
 
 @dataclass(frozen=True)
@@ -63,31 +59,23 @@ class Contrast:
         rows = pl.concat(with_features(side, features).select(columns) for side in (old, new))
         is_new = np.arange(len(rows)) >= len(old)
         rows = rows.with_columns(side=is_new)
-        groups, profile = _groups(rows), kind.profile(rows)
+        # Rows that share a question share a fold, or remembering it would pass for a shift.
+        groups, profile = independent_groups(rows), kind.profile(rows)
         # A question that is much asked in one sample and absent from the other is no new mix.
-        member = codes(groups)
-        say = np.minimum(1, _ROWS_HEARD / np.bincount(member))[member]
+        say = np.minimum(1, _ROWS_HEARD / np.bincount(groups))[groups]
         sides = Sample.of(np.zeros(len(rows)), is_new, say, groups)
         by_text = _separate(sides, _text_classifier(profile, sides))
         if not (old["segment"].count() and new["segment"].count()):
             return cls(rows, profile, by_text, None)
         by_segment = _separate(
             replace(sides, weights=np.ones(len(rows))),
-            _segment_classifier(segment_codes(rows), is_new),
+            _segment_classifier(_segment_codes(rows), is_new),
         )
         return cls(rows, profile, by_text, by_segment)
 
 
-def segment_codes(rows: pl.DataFrame) -> Ints:
+def _segment_codes(rows: pl.DataFrame) -> Ints:
     return rows["segment"].rank("dense").fill_null(0).to_numpy().astype(np.int64)
-
-
-def _groups(rows: pl.DataFrame) -> Ints:
-    """Rows that share a question share a fold, or remembering it would pass for a shift."""
-    components = QuestionGraph.of(rows).row_components()
-    # A giant component would leave its fold nothing to learn from, so it is parted by row.
-    giant = np.bincount(components)[components] > len(rows) / 10
-    return np.where(giant, -rows["row"].rank("dense").to_numpy().astype(np.int64), components)
 
 
 def _separate(sides: Sample, classify: Callable[[Bools], Floats]) -> Separation:
@@ -105,7 +93,7 @@ def _separate(sides: Sample, classify: Callable[[Bools], Floats]) -> Separation:
     # The one-sided Kolmogorov-Smirnov bound, counting groups rather than rows. Its variance
     # is doubled, because each fold is scored by a model that was fitted on the others.
     spread = sum(1 / len(np.unique(groups[side])) for side in (is_new, ~is_new))
-    by_chance = np.sqrt(-np.log(_FALSE_ALARM_RATE) * spread)
+    by_chance = np.sqrt(-np.log(FALSE_ALARM_RATE) * spread)
     return Separation(scores, is_new, float(max(gaps.max(), 0)), float(by_chance))
 
 

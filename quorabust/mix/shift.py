@@ -1,13 +1,27 @@
 """Whether a mix has moved, and what moved."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
 from quorabust.kinds.kind import Kind
+from quorabust.mix.scores import ScoreShift, compare_scores
 from quorabust.mix.separation import Contrast
 
 _SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Observed:
+    """What is known of a mix: a sample of its rows, and one scorer's `score` on such rows.
+
+    The scores also have `weight`, `group` and `segment`. Either table may be missing.
+    """
+
+    rows: pl.DataFrame | None
+    scores: pl.DataFrame | None = None
 
 
 class Movement(BaseModel, frozen=True):
@@ -22,26 +36,34 @@ class Movement(BaseModel, frozen=True):
 
 
 class Shift(BaseModel, frozen=True):
+    """A distance, or `scores`, is None where there was nothing to compare."""
+
     moved: bool
     rows: int
-    text_distance: float
-    segment_distance: float | None
+    text_distance: float | None = None
+    segment_distance: float | None = None
     needed_distance: float
+    scores: ScoreShift | None = None
     segments: list[Movement] = []
     traits: list[Movement] = []
     examples: list[list[str]] = []
 
     @property
     def distance(self) -> float:
-        return max(self.text_distance, self.segment_distance or 0)
+        return max(self.text_distance or 0, self.segment_distance or 0)
+
+    @property
+    def strength(self) -> float:
+        """The largest of its measures, each as a multiple of what counts as a shift."""
+        return max(self.distance / self.needed_distance, self.scores.strength if self.scores else 0)
 
     def __str__(self) -> str:
-        measure = f"distance {self.distance:.2f} on {self.rows:,} rows"
-        if not self.moved:
-            return (
-                f"The query mix has not moved ({measure}; a shift is {self.needed_distance:.2f})."
-            )
-        lines = [f"The query mix has moved ({measure})."]
+        text = f"distance {self.distance:.2f}, where a shift is {self.needed_distance:.2f}"
+        lines = [
+            f"The query mix has {'' if self.moved else 'not '}moved, going by {self.rows:,} rows.",
+            f"  Rows: {'not compared, for want of text' if self.text_distance is None else text}",
+            f"  Scores: {self.scores or 'not compared, for want of rows that can be scored'}",
+        ]
         for title, movements in (("Segments", self.segments), ("Text", self.traits)):
             if movements:
                 lines.append(f"  {title}: {'; '.join(map(str, movements))}")
@@ -51,8 +73,20 @@ class Shift(BaseModel, frozen=True):
         return "\n".join(lines)
 
 
-def find_shift(mix: pl.DataFrame, traffic: pl.DataFrame, kind: Kind, min_shift: float) -> Shift:
-    """A shift must be both beyond chance and at least `min_shift`."""
+def find_shift(mix: Observed, traffic: Observed, kind: Kind, min_shift: float) -> Shift:
+    """A shift, in the rows or in their scores, must be both beyond chance and large enough."""
+    if mix.rows is not None and traffic.rows is not None:
+        shift = _shift_in_rows(mix.rows, traffic.rows, kind, min_shift)
+    else:
+        count = max(len(part) for part in (traffic.rows, traffic.scores) if part is not None)
+        shift = Shift(moved=False, rows=count, needed_distance=min_shift)
+    if mix.scores is None or traffic.scores is None:
+        return shift
+    scores = compare_scores(mix.scores, traffic.scores, min_shift)
+    return shift.model_copy(update={"scores": scores, "moved": shift.moved or scores.strength > 1})
+
+
+def _shift_in_rows(mix: pl.DataFrame, traffic: pl.DataFrame, kind: Kind, min_shift: float) -> Shift:
     contrast = Contrast.of(mix, traffic, kind)
     needed = max(min_shift, contrast.by_text.by_chance)
     text, segment = contrast.by_text, contrast.by_segment

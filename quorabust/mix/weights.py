@@ -1,100 +1,133 @@
-"""Weight labelled rows to a mix, and measure how much of the mix they can't speak for.
+"""Can labelled rows stand for a new mix? Only by shares of what has been labelled as such.
 
-This assumes that within a cell (a segment, or a band of the score that tells labelled rows
-from traffic) the two are alike. It corrects who asks, not what the right answer is.
+Unlabelled rows can't show that rows which look alike are judged alike. So rows are reweighted by
+declared segment and by the mix that they were labelled for, and no shift may be left after that.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
+import scipy
 
-from quorabust.arrays import Floats, Ints, totals
+from quorabust.arrays import Floats, totals
+from quorabust.data.features import feature_names, with_features
+from quorabust.data.keys import lots
 from quorabust.kinds.kind import Kind
-from quorabust.mix.separation import Contrast, Separation, segment_codes
+from quorabust.mix.shift import Observed, find_shift
 
-_BANDS = 20
-# A cell needs its share of this many held-out rows, or of a fifth of a smaller mix sample...
-_ENOUGH_ROWS = 600
-# ...unless labelled rows are within this factor of its share: then they are just few overall.
-_HARMLESS_RATIO = 3
-
-
-@dataclass(frozen=True)
-class Reweighting:
-    """`weights` is None where the labelled rows already match the mix."""
-
-    weights: Floats | None
-    uncovered_share: float
+# Less than a shift, or traffic just over that line would be "explained" by noise alone.
+_RESIDUE = 0.7
+_LEAST_SHARE = 0.03
+_SCORE_BINS, _TELLING_TRAITS = 10, 30
+# With fewer rows than this, finding no shift would be too little evidence.
+_LEAST_ROWS = 300
 
 
-def reweight(labelled: pl.DataFrame, mix: pl.DataFrame, kind: Kind) -> Reweighting:
-    """`labelled` is every held-out row, with its `role` and its `weight` so far."""
-    contrast = Contrast.of(labelled, mix, kind)
-    margins = []
-    if contrast.by_text.significant:
-        margins.append(_bands(contrast.by_text))
-    if contrast.by_segment and contrast.by_segment.significant:
-        margins.append(segment_codes(contrast.rows))
-    if not margins:
-        return Reweighting(None, 0.0)
-
-    count, role = len(labelled), labelled["role"].rank("dense").to_numpy() - 1
-    cells = [margin[:count] for margin in margins]
-    # Half a row in every cell, so that no labelled row is weighted away altogether.
-    shares = [totals(m[count:], np.ones(len(mix)), m.max() + 1) + 0.5 for m in margins]
-    shares = [share / share.sum() for share in shares]
-    uncovered = np.zeros(len(mix), dtype=bool)
-    for margin, share in zip(margins, shares, strict=True):
-        uncovered |= _thin_cells(margin[:count], role, share, len(mix))[margin[count:]]
-    weights = labelled["weight"].to_numpy().copy()
-    if contrast.by_text.significant:
-        weights *= _kinship(labelled["delivery"].to_numpy(), cells[0], shares[0])
-    for rows in (role == k for k in range(role.max() + 1)):
-        weights[rows] = _rake(weights[rows], [cell[rows] for cell in cells], shares)
-    return Reweighting(weights, float(uncovered.mean()))
+def explain(
+    traffic: Observed, labelled: Mapping[str, Observed], kind: Kind, min_shift: float
+) -> dict[str, float] | None:
+    """The shares in which labelled mixes make up the traffic, if any do. One alone comes first."""
+    if traffic.rows is None or traffic.scores is None:
+        return None
+    known = {name: each for name, each in labelled.items() if each.scores is not None}
+    trials = [{name: 1.0} for name in known]
+    if len(known) > 1:
+        trials.append(_best_shares(traffic, known, kind))
+    for shares in trials:
+        blend = _blend(known, shares, traffic.rows, kind)
+        if blend and find_shift(blend, traffic, kind, min_shift).strength <= _RESIDUE:
+            return shares
+    return None
 
 
-def _bands(separation: Separation) -> Ints:
-    """Quantiles of both sides together, so that each side's range is cut finely."""
-    side = separation.is_new.astype(int)
-    edges = np.quantile(
-        separation.scores,
-        np.arange(1, _BANDS) / _BANDS,
-        weights=1 / np.bincount(side)[side],
-        method="inverted_cdf",
+def by_segment(rows: pl.DataFrame, mix: pl.DataFrame) -> pl.DataFrame:
+    """The rows, with each declared segment weighted to its share of the mix."""
+    if not (rows["segment"].count() and mix["segment"].count()):
+        return rows
+    # Half a row for a segment that the sample lacks, so that it keeps a map of its own.
+    wanted = rows.join(
+        mix["segment"].value_counts(),
+        on="segment",
+        how="left",
+        nulls_equal=True,
+        maintain_order="left",
+        suffix="_wanted",
+    )[:, -1].fill_null(0.5)
+    weight = pl.col("weight")
+    raked = rows.with_columns((weight / weight.sum().over("segment") * wanted).fill_nan(0))
+    return raked.with_columns(weight / weight.filter(weight > 0).mean())
+
+
+def uncovered_share(rows: pl.DataFrame, mix: pl.DataFrame) -> float:
+    """Of the mix, in declared segments that have next to no labels among these rows."""
+    if not (rows["segment"].count() and mix["segment"].count()):
+        return 0.0
+    have = rows.filter(pl.col("weight") > 0).group_by("segment").agg(have=pl.len())
+    need = mix.group_by("segment").agg(share=pl.len() / len(mix))
+    both = need.join(have, on="segment", how="left", nulls_equal=True).fill_null(0)
+    return float(both.filter(pl.col("have") < 100 * pl.col("share"))["share"].sum())
+
+
+def _best_shares(traffic: Observed, known: Mapping[str, Observed], kind: Kind) -> dict[str, float]:
+    """By matching the histogram of scores, and the traits in which the labelled mixes differ."""
+    sides = [*known.values(), traffic]
+    tables = [_common(each.rows, kind) for each in sides if each.rows is not None]
+    rows = pl.concat(table.with_columns(side=k) for k, table in enumerate(tables))
+    traits, side = kind.profile(rows).traits, rows["side"].to_numpy()
+    shares = np.array([traits[side == k].mean(axis=0) for k in range(len(sides))])
+    telling = (shares[:-1].var(axis=0) / (shares[:-1].mean(axis=0) + 0.01)).argsort()
+    histograms = np.array([_histogram(each.scores) for each in sides if each.scores is not None])
+    moments = np.hstack([histograms, shares[:, telling[-_TELLING_TRAITS:]]])
+    moments /= np.sqrt(moments.mean(axis=0) + 0.01)
+    # A heavy last equation makes the shares add up to one.
+    equations = np.vstack([moments.T, np.full(len(sides), 100.0)])
+    found = scipy.optimize.nnls(equations[:, :-1], equations[:, -1])[0]
+    found[found < _LEAST_SHARE] = 0
+    return {
+        name: round(s / found.sum(), 3) for name, s in zip(known, found.tolist(), strict=True) if s
+    }
+
+
+def _histogram(scores: pl.DataFrame) -> Floats:
+    bins = np.minimum(scores["score"].to_numpy() * _SCORE_BINS, _SCORE_BINS - 1).astype(np.int64)
+    counts = totals(bins, scores["weight"].to_numpy(), _SCORE_BINS)
+    histogram: Floats = counts / counts.sum()
+    return histogram
+
+
+def _common(rows: pl.DataFrame, kind: Kind) -> pl.DataFrame:
+    names = (kind.features or ()) if feature_names(rows) else ()
+    return with_features(rows, names).select(*kind.inputs, "segment", "left", "right", "row")
+
+
+def _blend(
+    known: Mapping[str, Observed], shares: Mapping[str, float], traffic: pl.DataFrame, kind: Kind
+) -> Observed | None:
+    """What the labelled mixes look like in these shares, and in the traffic's segments."""
+
+    def together(tables: list[pl.DataFrame]) -> pl.DataFrame:
+        weight = pl.col("weight")
+        parts = zip(tables, shares.values(), strict=True)
+        return by_segment(
+            pl.concat(rows.with_columns(weight / weight.sum() * share) for rows, share in parts),
+            traffic,
+        )
+
+    parts = [known[name] for name in shares]
+    scores = together(
+        [
+            part.scores.with_columns(pl.col("group") * len(parts) + k)
+            for k, part in enumerate(parts)
+            if part.scores is not None
+        ]
     )
-    bands: Ints = edges.searchsorted(separation.scores)
-    return bands
-
-
-def _kinship(delivery: Ints, band: Ints, share: Floats) -> Floats:
-    """Within a band, prefer rows from a delivery of labels in which that band is common.
-
-    The few general questions that look medical are not like medical ones, and in a large data
-    set they would outweigh the labels that were drawn from the medical traffic itself.
-    """
-    cell = delivery * len(share) + band
-    own_share = np.bincount(cell)[cell] / np.bincount(delivery)[delivery]
-    kinship: Floats = np.minimum(1, own_share / share[band])
-    return kinship
-
-
-def _thin_cells(cell: Ints, role: Ints, share: Floats, mix_rows: int) -> np.ndarray:
-    by_role = np.array(
-        [np.bincount(cell[role == k], minlength=len(share)) for k in range(role.max() + 1)]
+    rows = together(
+        [_common(p.rows, kind).with_columns(weight=1.0) for p in parts if p.rows is not None]
     )
-    # Plenty in two roles is no use if the third has next to none.
-    have = np.minimum(by_role.sum(axis=0), 10 * by_role.min(axis=0))
-    too_few = have < share * min(_ENOUGH_ROWS, mix_rows / 5)
-    thin: np.ndarray = too_few & (share * len(cell) > _HARMLESS_RATIO * by_role.sum(axis=0))
-    return thin
-
-
-def _rake(weights: Floats, cells: list[Ints], shares: list[Floats]) -> Floats:
-    """Scale to each margin in turn until all hold. The last, declared segments, holds exactly."""
-    for _ in range(20):
-        for cell, share in zip(cells, shares, strict=True):
-            weights = weights * share[cell] / totals(cell, weights)[cell]
-    scaled: Floats = weights / weights.mean()
-    return scaled
+    # The classifier takes no weights, so rows, or whole queries, are thinned in their place.
+    keys = rows["left" if kind.unit else "row"].to_numpy()
+    weights = rows["weight"].to_numpy()
+    heavy = np.quantile(weights, 0.98, weights=weights, method="inverted_cdf")
+    rows = rows.filter(lots(keys) * heavy < weights)
+    return Observed(rows, scores) if len(rows) >= _LEAST_ROWS else None

@@ -83,6 +83,8 @@ def require_standing(model: ModelState, version: t.Version) -> None:
     if state == "rejected":
         who = next(a.by for a in evaluation.approvals if not a.approves)
         raise Refused(f"Version {number} was rejected by {who}.", again)
+    if state == "superseded" and not model.has_lapsed(evaluation):
+        raise Refused(f"Version {number} is superseded by a newer one.", again)
     if model.has_lapsed(evaluation):
         live = f"version {model.live.number} is live now" if model.live else "nothing is live now"
         moved = evaluation.promotion_id != model.moment[-1]
@@ -93,18 +95,22 @@ def require_standing(model: ModelState, version: t.Version) -> None:
 
 
 def failed_gates(evaluation: t.Evaluation) -> str:
-    return " ".join(f"{v.gate}: {v.sentence}" for v in evaluation.verdicts if not v.passed)
+    return " ".join(f"{v.gate}: {v.sentence}" for v in evaluation.verdicts if v.failed)
+
+
+def open_gates(evaluation: t.Evaluation) -> list[str]:
+    return [verdict.gate for verdict in evaluation.verdicts if verdict.inconclusive]
 
 
 def _check_waivers(
     model: ModelState, version: t.Version, waive: Sequence[str], reason: str | None
 ) -> None:
-    failed = [verdict.gate for verdict in version.evaluation.verdicts if not verdict.passed]
+    failed = [verdict.gate for verdict in version.evaluation.verdicts if verdict.failed]
     refusal = f"Version {version.number} failed a gate. {failed_gates(version.evaluation)}"
     if set(failed) & set(INTEGRITY_GATES):
         again = model.command(f"evaluate {version.number}")
         raise Refused(f"{refusal} Binding and integrity can't be waived.", again)
-    if needless := sorted(set(waive) - set(failed)):
+    if needless := sorted(set(waive) - {*failed, *open_gates(version.evaluation)}):
         raise InputError(f"Version {version.number} didn't fail {', '.join(needless)}.")
     if set(failed) - set(waive):
         flags = " ".join(f"--waive {gate}" for gate in failed)
@@ -117,3 +123,4 @@ def _check_waivers(
 def _record(model: ModelState, evaluation: t.Evaluation, approval: t.Approval) -> None:
     add(model.db, approval)
     model.db.expire(evaluation, ["approvals"])
+    model.forget_states()

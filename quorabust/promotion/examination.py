@@ -1,12 +1,13 @@
 """Put a finished version to the holdout, beside the live version and the control."""
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from quorabust.arrays import Ints, Sample
+from quorabust.arrays import Floats, Ints, Sample, effective_size
 from quorabust.calibration.segments import rows_by_segment
 from quorabust.data.features import FEATURES
 from quorabust.kinds.outcomes import Judged, Scores
@@ -25,10 +26,12 @@ from quorabust.settings import GateSettings
 class Examination:
     """`metrics` is keyed by subject and segment; None stands for all rows.
 
-    `predictions` has each subject's rows, with their place `at` in the holdout.
+    `predictions` has each subject's rows, with their place `at` in the holdout. `served` is what
+    the version itself gives those rows, where its predictions are from out of fold.
     """
 
     predictions: pl.DataFrame = field(default_factory=pl.DataFrame)
+    served: Floats = field(default_factory=lambda: np.empty(0))
     metrics: dict[tuple[str, str | None], Metrics] = field(default_factory=dict)
     verdicts: list[Verdict] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)
@@ -51,19 +54,22 @@ def examine(
     megabytes: float,
     gates: GateSettings,
     live_features: pl.DataFrame | None = None,
+    unseen: Mapping[str, pl.DataFrame] | None = None,
 ) -> Examination:
-    """`predictors` has "version", and may have "live" and "control".
+    """`predictors` has "version", and may have "live", "best" (of earlier ones) and "control".
+
+    A subject whose map was fitted on some of these rows has them in `unseen`, out of fold.
 
     A live version of an earlier external model is judged on the rows in `live_features`, with
     the scores that its own model gave them.
     """
-    result, papers = Examination(), {}
+    result, papers, unseen = Examination(), {}, unseen or {}
     for subject, predictor in predictors.items():
         rows = holdout.with_row_index("at")
         if subject == "live" and live_features is not None:
             rows = rows.drop(FEATURES, strict=False)
             rows = rows.join(live_features, on="row", maintain_order="left")
-        papers[subject] = _sit(result, subject, predictor, rows, gates)
+        papers[subject] = _sit(result, subject, predictor, rows, gates, unseen.get(subject))
 
     ours = papers["version"]
     version, sample = ours.predictor, ours.judged.sample
@@ -74,19 +80,39 @@ def examine(
         quality.beats_base_rate(ours.judged, version.outcomes.base_losses(holdout, sample)),
         quality.is_calibrated(sample, version.calibration.effective_rows, gates),
     ]
+    folded_rows = effective_size(sample.weights) if "version" in unseen else None
     if "live" in papers:
-        _compare(result, ours, papers["live"])
+        _compare(result, ours, papers["live"], folded_rows)
+    if "best" in papers:
+        best = papers["best"]
+        gap = mean_interval(sample, ours.judged.losses - best.judged.losses)
+        rival = f"version {best.predictor.version}, the best earlier one"
+        result.verdicts.append(quality.no_worse("no_worse_than_best", rival, gap, folded_rows))
     if (unmet := version.decision.cuts.unmet) or version.decision.goal.promises:
-        sentence = unmet or "A threshold meets the goal on the calibration role."
+        sentence = unmet or f"A threshold meets the goal on the {version.decision.role} rows."
         result.verdicts.append(Verdict("threshold_found", not unmet, float(not unmet), 1, sentence))
     result.verdicts += quality.floors(measured, gates)
     return result
 
 
 def _sit(
-    result: Examination, subject: str, predictor: Predictor, rows: pl.DataFrame, gates: GateSettings
+    result: Examination,
+    subject: str,
+    predictor: Predictor,
+    rows: pl.DataFrame,
+    gates: GateSettings,
+    unseen: pl.DataFrame | None,
 ) -> _Paper:
     outcomes, (scores, rate) = predictor.outcomes, timed_scores(predictor.score, rows)
+    if subject == "version":
+        result.served = scores.probs
+    if unseen is not None:
+        probs = rows.select("row").join(
+            unseen.unique("row"), on="row", how="left", maintain_order="left"
+        )
+        scores = outcomes.with_probs(
+            scores, probs["prob"].fill_null(pl.Series(scores.probs)).to_numpy()
+        )
     judged = outcomes.judge(rows, scores)
     sample = judged.sample
     measured = outcomes.measure(rows, scores, predictor.decision.cuts)
@@ -111,14 +137,16 @@ def _sit(
     return _Paper(predictor, rows, scores, judged, segments)
 
 
-def _compare(result: Examination, ours: _Paper, live: _Paper) -> None:
+def _compare(result: Examination, ours: _Paper, live: _Paper, folded_rows: float | None) -> None:
     at, sample = live.rows["at"].to_numpy(), live.judged.sample
     gaps = ours.judged.losses[at] - live.judged.losses
     gap = mean_interval(sample, gaps)
     flips = ours.predictor.says(ours.scores[at]) != live.predictor.says(live.scores)
     flipped = float(np.average(flips, weights=live.rows["weight"]))
     result.details |= {"log_loss_minus_live": asdict(gap), "flipped_share": flipped}
-    result.verdicts.append(quality.no_worse_than_live(gap, flipped))
+    verdict = quality.no_worse("no_worse_than_live", "the live version", gap, folded_rows)
+    sentence = f"{verdict.sentence} {flipped:.1%} of decisions flip."
+    result.verdicts.append(replace(verdict, sentence=sentence))
     outcomes = ours.predictor.outcomes
     result.verdicts += outcomes.gates_against_live(live.rows, ours.scores[at], live.scores)
     if live.segments:

@@ -21,8 +21,18 @@ def binding_current(why_stale: str) -> Verdict:
     return Verdict("binding_current", not why_stale, float(bool(why_stale)), 0, sentence)
 
 
-def roles_disjoint(roles: Mapping[str, Sequence[pl.DataFrame]]) -> Verdict:
-    """`roles` has, for each role, every table that this version or its holdout used as that."""
+def roles_disjoint(
+    roles: Mapping[str, Sequence[pl.DataFrame]], traffic: pl.DataFrame | None = None
+) -> Verdict:
+    """`roles` has, for each role, every table that this version or its holdout used as that.
+
+    Labelled `traffic` may repeat a training question, as traffic does, but no training row.
+    """
+    trained = pl.concat(roles["train"])
+    if traffic is not None and (count := len(traffic.join(trained, on="row", how="semi"))):
+        return Verdict(
+            "roles_disjoint", False, count, 0, f"{count:,} judging rows were trained on."
+        )
     questions = [
         pl.concat([table[side] for table in tables for side in ("left", "right")]).unique()
         for tables in roles.values()

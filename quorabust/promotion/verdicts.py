@@ -1,7 +1,7 @@
 """A gate's verdict, and which gates an approver may waive."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 # Every evaluation must hold a passing verdict on each of these. No one can waive them.
 INTEGRITY_GATES = ("binding_current", "roles_disjoint", "artifacts_intact", "reproducible")
@@ -9,11 +9,25 @@ INTEGRITY_GATES = ("binding_current", "roles_disjoint", "artifacts_intact", "rep
 
 @dataclass(frozen=True)
 class Verdict:
+    """One that is `inconclusive` has neither passed nor failed, and is left to a person."""
+
     gate: str
     passed: bool
     value: float | None
     bound: float | None
     sentence: str
+    inconclusive: bool = False
+
+    @property
+    def failed(self) -> bool:
+        return not (self.passed or self.inconclusive)
+
+    def unless_open(self, is_open: bool, doubt: str) -> "Verdict":
+        """A pass becomes inconclusive where the rows can't rule out what `doubt` names."""
+        if not (self.passed and is_open):
+            return self
+        sentence = f"Too little evidence: {doubt}. {self.sentence}"
+        return replace(self, passed=False, inconclusive=True, sentence=sentence)
 
     @classmethod
     def at_most(cls, gate: str, value: float | None, bound: float, sentence: str) -> "Verdict":

@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 
 from quorabust.errors import InputError, QuorabustError, Unavailable
 
-REVISION = "0001"
+REVISION = "0002"
 _WRITER_LOCK = 0x51756F7261
 _RUN_LOCKS = 0x5175
 _WAIT_SECONDS = 60

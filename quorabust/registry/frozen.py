@@ -3,12 +3,11 @@
 import polars as pl
 
 from quorabust.data.ledger import Ledger
-from quorabust.data.roles import RoleName
+from quorabust.data.roles import HELD_OUT, RoleName
 from quorabust.data.tables import get_table
 from quorabust.errors import InputError
 from quorabust.kinds import get_kind
 from quorabust.kinds.kind import Kind
-from quorabust.mix.weights import reweight
 from quorabust.registry import schema as t
 from quorabust.settings import Settings
 from quorabust.store import Store
@@ -42,7 +41,38 @@ def load_role(store: Store, weighting: t.Weighting, name: RoleName) -> pl.DataFr
     if weighting.weights is None or name == "train":
         return rows
     weights = get_table(store, weighting.weights).filter(pl.col("role") == name)
-    return rows.with_columns(weights["weight"])
+    return rows.with_columns(weights["weight"]).filter(pl.col("weight") > 0)
+
+
+def load_holdout(store: Store, weighting: t.Weighting) -> pl.DataFrame:
+    """The rows that judge a version: the traffic's labels, if they have the last word."""
+    if weighting.traffic:
+        return get_table(store, weighting.traffic.artifact)
+    return load_role(store, weighting, "final_holdout")
+
+
+def held_out_rows(store: Store, split: t.Split) -> pl.DataFrame:
+    """The sources' rows in the held-out roles, whatever policy they were judged under."""
+    parts = [get_table(store, split.role(name).artifact) for name in HELD_OUT]
+    parts.append(get_table(store, split.unused).filter(reason="old_policy"))
+    return sourced(pl.concat(parts, how="diagonal_relaxed"))
+
+
+def trained_rows(store: Store, training: t.Training) -> pl.Series:
+    """The keys of the rows on which a scorer's scores flatter it."""
+    split, keys = training.split, ["row"]
+    is_folded = split.role("calibration").rows < kind_of(split).cross_fit_below
+    rows = get_table(store, split.role("train").artifact, keys)
+    if is_folded:
+        rows = pl.concat(
+            [rows, sourced(get_table(store, split.role("calibration").artifact))[keys]]
+        )
+    return rows["row"]
+
+
+def sourced(rows: pl.DataFrame) -> pl.DataFrame:
+    """A role's rows but for the delivered ones, which format 1 didn't mark."""
+    return rows.filter(pl.col("given").is_null()) if "given" in rows.columns else rows
 
 
 def load_cross_fitted(store: Store, weighting: t.Weighting, folded: pl.Series) -> pl.DataFrame:
@@ -52,9 +82,7 @@ def load_cross_fitted(store: Store, weighting: t.Weighting, folded: pl.Series) -
     if len(rows.filter(~is_folded)) >= kind.cross_fit_below:
         return rows
     train = load_role(store, weighting, "train").filter("current", is_folded)
-    rows = pl.concat([rows, train.with_columns(pl.col("group") + len(rows))])
-    if weighting.weights is None:
-        return rows
-    rows = rows.with_columns(role=pl.lit("calibration"), weight=1.0)
-    weights = reweight(rows, get_table(store, weighting.mix.sample), kind).weights
-    return rows if weights is None else rows.with_columns(weight=pl.Series(weights))
+    # Held-out rows are reweighted by segment alone, so these can follow them.
+    weights = rows.group_by("segment").agg(pl.col("weight").mean())
+    train = train.update(weights, on="segment") if weighting.weights else train
+    return pl.concat([rows, train.with_columns(pl.col("group") + rows["group"].max() + 1)])

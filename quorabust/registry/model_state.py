@@ -14,8 +14,12 @@ from quorabust.errors import InputError
 from quorabust.registry import schema as t
 from quorabust.registry.records import add, add_once, signature
 
-VersionState = Literal["awaiting_approval", "approved", "rejected", "refused", "live", "retired"]
-Event = TypeVar("Event", t.PolicyChange, t.MixChange, t.Promotion, t.Split, t.Version)
+VersionState = Literal[
+    "awaiting_approval", "approved", "superseded", "rejected", "refused", "live", "retired"
+]
+Event = TypeVar(
+    "Event", t.PolicyChange, t.MixChange, t.Promotion, t.Split, t.Version, t.Delivery, t.Evidence
+)
 
 
 class ModelState:
@@ -48,9 +52,29 @@ class ModelState:
         return self.latest(t.Promotion)
 
     @cached_property
+    def head(self) -> t.Split | None:
+        return self.latest(t.Split)
+
+    @property
     def external_version(self) -> str | None:
-        split = self.latest(t.Split)
-        return split.external_version if split else None
+        return self.head.external_version if self.head else None
+
+    @cached_property
+    def all_evidence(self) -> list[t.Evidence]:
+        """Oldest first. Only a person can withdraw any, by disowning the labels that showed it."""
+        return [each for each in self.every(t.Evidence) if each.delivery.use == "current"]
+
+    @property
+    def evidence(self) -> str | None:
+        return self.all_evidence[-1].digest if self.all_evidence else None
+
+    def retired_labels(self, version: t.Version) -> list[str]:
+        """Those that it can answer with, and that the sources no longer have."""
+        today = self.head.label_set if self.head else None
+        return sorted(version.training.split.label_set - today) if today else []
+
+    def can_be_refitted(self, version: t.Version) -> bool:
+        return not (self.is_outdated(version.training.scorer) or self.retired_labels(version))
 
     def is_outdated(self, scorer: t.Scorer) -> bool:
         """Whether it reads scores from a version of the user's own model that is gone."""
@@ -110,11 +134,12 @@ class ModelState:
 
     def required_binding(self, version: t.Version) -> Binding:
         """What this version's calibration must have been fitted for, to be promoted today."""
-        scorer = version.training.scorer
+        scorer, policy = version.training.scorer, self.policy_change
         return Binding(
             scorer="" if self.is_outdated(scorer) else scorer.digest,
             query_mix=self.mix_change.query_mix if self.mix_change else "",
-            label_policy=self.policy_change.label_policy if self.policy_change else "",
+            label_policy=policy.label_policy if policy and not self.retired_labels(version) else "",
+            evidence=self.evidence,
         )
 
     def stale(self, version: t.Version) -> list[Change]:
@@ -132,7 +157,17 @@ class ModelState:
             f"{today.query_mix[:12]}",
             "label_policy": f"under label policy {version.calibration.policy.value}; the current "
             f"one is {policy}",
+            "evidence": "on labels that have since been withdrawn",
         }
+        if retired := self.retired_labels(version):
+            names = ", ".join(map(repr, retired[:5])) + (", ..." if len(retired) > 5 else "")
+            causes["label_policy"] = f"for labels that are retired: {names}"
+        if (
+            binding.evidence in (None, *(each.digest for each in self.all_evidence))
+            and today.evidence
+        ):
+            last = self.all_evidence[-1]
+            causes["evidence"] = f"before the evidence of {last.at:%Y-%m-%d}. {last.sentence[:-1]}"
         return " ".join(
             f"Version {version.number} was calibrated {causes[change]}."
             for change in self.stale(version)
@@ -152,6 +187,39 @@ class ModelState:
         return {approval.by.casefold() for approval in evaluation.approvals if approval.approves}
 
     def state(self, version: t.Version) -> VersionState:
+        """A newer version supersedes one that waits, unless that is evaluated again."""
+        state, newest = self._own_state(version), self._newest_passed
+        waits = state in ("awaiting_approval", "approved")
+        if waits and newest and version.evaluation.id < newest.evaluations[0].id:
+            return "superseded"
+        return state
+
+    @cached_property
+    def _newest_passed(self) -> t.Version | None:
+        newest = self.latest(t.Version)
+        older = (self.version(n) for n in range(newest.number if newest else 0, 0, -1))
+        return next((v for v in older if self._own_state(v) not in ("refused", "rejected")), None)
+
+    @property
+    def waiting(self) -> t.Version | None:
+        """The newest version, if it is current and only waits for people."""
+        newest = self._newest_passed
+        if newest is None or self.stale(newest) or self.has_lapsed(newest.evaluation):
+            return None
+        return newest if self.state(newest) in ("awaiting_approval", "approved") else None
+
+    @property
+    def subject(self) -> t.Version:
+        """The version that traffic is held against: the live one, unless its refit is waiting."""
+        return (
+            self.live if self.live and not self.stale(self.live) else self.waiting or self.version()
+        )
+
+    def forget_states(self) -> None:
+        """After a version, an evaluation or a judgement has been added."""
+        self.__dict__.pop("_newest_passed", None)
+
+    def _own_state(self, version: t.Version) -> VersionState:
         evaluation = version.evaluation
         if self.live is version:
             return "live"
@@ -160,9 +228,7 @@ class ModelState:
         if not all(approval.approves for approval in evaluation.approvals):
             return "rejected"
         waived = {gate for approval in evaluation.approvals for gate in approval.waived}
-        if any(
-            not verdict.passed and verdict.gate not in waived for verdict in evaluation.verdicts
-        ):
+        if any(verdict.failed and verdict.gate not in waived for verdict in evaluation.verdicts):
             return "refused"
         enough = len(self.approvers(evaluation)) >= evaluation.required_approvals
         return "approved" if enough and not self.has_lapsed(evaluation) else "awaiting_approval"
@@ -170,7 +236,7 @@ class ModelState:
     def next_command(self, version: t.Version) -> str | None:
         """The next step toward this version being live and current."""
         number, state = version.number, self.state(version)
-        if self.is_outdated(version.training.scorer):
+        if not self.can_be_refitted(version):
             return self.command("run SOURCE")
         if self.stale(version):
             return self.command(f"recalibrate --version {number}")
@@ -180,7 +246,7 @@ class ModelState:
             return self.command(f"rollback --to {number}")
         if state in ("refused", "rejected"):
             return self.command(f"show {number}")
-        if self.has_lapsed(version.evaluation):
+        if state == "superseded" or self.has_lapsed(version.evaluation):
             return self.command(f"evaluate {number}")
         return self.command(f"{'promote' if state == 'approved' else 'approve'} {number}")
 
@@ -194,6 +260,7 @@ class ModelState:
             .join(t.Weighting, t.Weighting.id == t.Evaluation.weighting_id)
             .join(t.Split, t.Split.id == t.Weighting.split_id)
             .where(t.Version.model == self.name, t.Split.holdout_generation == generation)
+            .where(t.Weighting.traffic_id.is_(None))
         )
         return self.db.scalar(query) or 0
 

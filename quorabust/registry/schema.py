@@ -13,6 +13,7 @@ from sqlalchemy import (
     MetaData,
     String,
     Text,
+    false,
 )
 from sqlalchemy import UniqueConstraint as Unique
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
@@ -181,8 +182,97 @@ class MixChange(Record):
     check: Mapped[MixCheck] = relationship(viewonly=True)
 
 
+class LabelRequest(Record):
+    """A `pool` of rows to label, in strata by the probabilities of a version, if there was one."""
+
+    __tablename__ = "label_requests"
+    id: Mapped[Id]
+    model: Mapped[Model]
+    run_id: Mapped[int] = _to("runs.id")
+    query_mix: Mapped[str] = _to("query_mixes.digest")
+    external_version: Mapped[str | None]
+    version_id: Mapped[int | None] = _to("versions.id")
+    from_traffic: Mapped[bool]
+    pool: Mapped[str] = _to(ARTIFACT)
+    at: Mapped[Now]
+    version: Mapped["Version | None"] = relationship(viewonly=True)
+
+
+class Delivery(Record):
+    """Labels that came by a check or a refit, or that a run took out of its sources.
+
+    They speak for `query_mix`. `held_for` says how they contradicted the live version, if a run
+    found that they did; they then wait for a person.
+    """
+
+    __tablename__ = "deliveries"
+    id: Mapped[Id]
+    model: Mapped[Model]
+    run_id: Mapped[int] = _to("runs.id")
+    sources: Mapped[Names]
+    snapshot: Mapped[Hash]
+    artifact: Mapped[str] = _to(ARTIFACT)
+    rows: Mapped[int]
+    query_mix: Mapped[str] = _to("query_mixes.digest")
+    label_policy: Mapped[str] = _to("label_policies.digest")
+    held_for: Mapped[str | None]
+    at: Mapped[Now]
+    run: Mapped[Run] = relationship(viewonly=True, lazy="joined")
+    policy: Mapped[Policy] = relationship(viewonly=True)
+    uses: Mapped[list["DeliveryUse"]] = relationship(
+        viewonly=True, order_by="DeliveryUse.id", lazy="selectin"
+    )
+
+    @property
+    def use(self) -> str:
+        """current, train or none; or held, until someone has decided."""
+        return self.uses[-1].use if self.uses else "held" if self.held_for else "current"
+
+
+class DeliveryUse(Signed, Record):
+    __tablename__ = "delivery_uses"
+    id: Mapped[Id]
+    delivery_id: Mapped[int] = _to("deliveries.id", index=True)
+    use: Mapped[str]
+    reason: Mapped[str | None]
+
+
+class LabelTest(Record):
+    """A version's probabilities against all of the traffic's labels that it has never seen."""
+
+    __tablename__ = "label_tests"
+    id: Mapped[Id]
+    version_id: Mapped[int] = _to("versions.id", index=True)
+    delivery_id: Mapped[int] = _to("deliveries.id")
+    verdict: Mapped[str]
+    rows: Mapped[int]
+    report: Mapped[Json]
+    delivery: Mapped[Delivery] = relationship(viewonly=True)
+
+
+class Evidence(Record):
+    """Labels contradicted a calibration: those from `first_delivery_id` up to `delivery_id`.
+
+    `mix_moved` says that they speak for another mix than it was fitted for, which may be why.
+    """
+
+    __tablename__ = "evidence"
+    id: Mapped[Id]
+    model: Mapped[Model]
+    digest: Mapped[Hash]
+    delivery_id: Mapped[int] = _to("deliveries.id")
+    first_delivery_id: Mapped[int] = _to("deliveries.id")
+    mix_moved: Mapped[bool]
+    sentence: Mapped[str]
+    at: Mapped[Now]
+    delivery: Mapped[Delivery] = relationship(viewonly=True, foreign_keys="Evidence.delivery_id")
+
+
 class Split(Record):
-    """One freeze. `given_*` is the refit's labels, if it had any; `all_given`, all so far."""
+    """One freeze. `all_given` has the labels of every delivery up to `last_delivery_id`.
+
+    `given_hash` fingerprints what was decided of them. Only format 1 has a `given_audit_key`.
+    """
 
     __tablename__ = "splits"
     __table_args__ = (Unique("model", "number"),)
@@ -203,6 +293,8 @@ class Split(Record):
     leftovers: Mapped[Json]
     holdout_generation: Mapped[int]
     run_id: Mapped[int] = _to("runs.id")
+    last_delivery_id: Mapped[int | None]
+    run: Mapped[Run] = relationship(viewonly=True)
     audit: Mapped[Audit] = relationship(viewonly=True, foreign_keys="Split.audit_key")
     policy: Mapped[Policy] = relationship(viewonly=True)
     roles: Mapped[list["Role"]] = relationship(viewonly=True, order_by="Role.id")
@@ -210,8 +302,18 @@ class Split(Record):
     def role(self, name: str) -> "Role":
         return next(role for role in self.roles if role.name == name)
 
+    @property
+    def label_set(self) -> set[str]:
+        """The named labels that its sources teach. Yes, no and grades are not names."""
+        if self.kind != "intents":
+            return set()
+        other = self.run.settings["intents"]["other_label"]
+        return set(self.audit.report["label_counts"]) - {other}
+
 
 class Role(Record):
+    """One of a split's four roles, or a sample of labelled traffic that a weighting drew up."""
+
     __tablename__ = "roles"
     __table_args__ = (Unique("split_id", "name"),)
     id: Mapped[Id]
@@ -227,7 +329,11 @@ class Role(Record):
 
 
 class Weighting(Record):
-    """A split's held-out rows, weighted to a query mix. `weights` is None if they match it."""
+    """What a split has to say for a query mix. `weights` are of its held-out rows, if they change.
+
+    `shares` has the labelled mixes that it is made of. Where there is a `traffic` sample, that has
+    the last word. `lacking` says why no calibration can rest on it, if none can.
+    """
 
     __tablename__ = "weightings"
     __table_args__ = (Unique("split_id", "query_mix"),)
@@ -237,8 +343,23 @@ class Weighting(Record):
     weights: Mapped[str | None] = _to(ARTIFACT)
     uncovered_share: Mapped[float]
     support: Mapped[Json]
+    evidence: Mapped[Hash | None]
+    shares: Mapped[dict[str, float] | None] = mapped_column(JSON(none_as_null=True))
+    lacking: Mapped[str | None]
+    traffic_id: Mapped[int | None] = _to("roles.id")
+    traffic_labels: Mapped[int | None]
+    labelled_at: Mapped[datetime | None] = mapped_column(Utc)
     split: Mapped[Split] = relationship(viewonly=True)
     mix: Mapped[QueryMix] = relationship(viewonly=True, lazy="joined")
+    traffic: Mapped[Role | None] = relationship(viewonly=True)
+
+    def deciding(self, role: str) -> Role:
+        """The rows that do this role's job: the traffic's labels, if there are any."""
+        return self.traffic or self.split.role(role)
+
+    def binding(self, scorer: str) -> Binding:
+        """What a calibration earns by being fitted on these rows."""
+        return Binding(scorer, self.query_mix, self.split.label_policy, self.evidence)
 
 
 class Scorer(Record):
@@ -251,7 +372,10 @@ class Scorer(Record):
 
 
 class Training(Record):
-    """`probe` holds some rows and the scores that the scorer gave them before it was saved."""
+    """`probe` holds some rows and the scores that the scorer gave them before it was saved.
+
+    `withheld` has the keys of the training rows that were kept from it, to calibrate repeats on.
+    """
 
     __tablename__ = "trainings"
     key: Mapped[Key]
@@ -260,12 +384,15 @@ class Training(Record):
     seed: Mapped[int]
     probe: Mapped[str] = _to(ARTIFACT)
     seconds: Mapped[float]
+    withheld: Mapped[str | None] = _to(ARTIFACT)
     run_id: Mapped[int] = _to("runs.id")
     scorer: Mapped[Scorer] = relationship(viewonly=True, lazy="joined")
     split: Mapped[Split] = relationship(viewonly=True)
 
 
 class Calibration(Record):
+    """`out_of_fold` has each traffic row that it was fitted on, scored by a fit without it."""
+
     __tablename__ = "calibrations"
     digest: Mapped[str] = _to(ARTIFACT, primary_key=True)
     scorer: Mapped[str] = _to("scorers.digest")
@@ -277,11 +404,13 @@ class Calibration(Record):
     effective_rows: Mapped[float]
     segments: Mapped[int]
     cross_fitted: Mapped[bool]
+    evidence: Mapped[Hash | None]
+    out_of_fold: Mapped[str | None] = _to(ARTIFACT)
     policy: Mapped[Policy] = relationship(viewonly=True)
 
     @property
     def binding(self) -> Binding:
-        return Binding(self.scorer, self.query_mix, self.label_policy)
+        return Binding(self.scorer, self.query_mix, self.label_policy, self.evidence)
 
 
 class Decision(Record):
@@ -405,6 +534,11 @@ class Verdict(Record):
     value: Mapped[float | None]
     bound: Mapped[float | None]
     sentence: Mapped[str]
+    inconclusive: Mapped[bool] = mapped_column(server_default=false())
+
+    @property
+    def failed(self) -> bool:
+        return not (self.passed or self.inconclusive)
 
 
 class Approval(Signed, Record):

@@ -6,8 +6,11 @@ from typing import Any, TypeAlias
 import sqlalchemy as sa
 from sqlalchemy.orm import joinedload, selectinload
 
+from quorabust.data.roles import ROLES
 from quorabust.presentation import HEADLINES, headline
 from quorabust.registry import schema as t
+from quorabust.registry.basis import basis_of
+from quorabust.registry.deliveries import held
 from quorabust.registry.model_state import ModelState
 
 View: TypeAlias = dict[str, Any]
@@ -23,7 +26,7 @@ def _fields(row: t.Record, *names: str) -> View:
     }
 
 
-def _signed(row: t.Run | t.Approval | t.Promotion | t.PolicyChange) -> View:
+def _signed(row: t.Run | t.Approval | t.Promotion | t.PolicyChange | t.DeliveryUse) -> View:
     return _fields(row, "at", "by", "os_user", "db_login")
 
 
@@ -32,8 +35,28 @@ def _number(version: t.Version | None) -> int | None:
 
 
 def _measured(evaluation: t.Evaluation, subject: str) -> View | None:
-    values = evaluation.measured(subject)
-    return {k: int(v) if k in _COUNTS and v is not None else v for k, v in values.items()} or None
+    """A count is whole unless its rows were weighted."""
+    return {
+        name: int(value) if name in _COUNTS and value is not None and value.is_integer() else value
+        for name, value in evaluation.measured(subject).items()
+    } or None
+
+
+def label_changes(before: t.Split | None, after: t.Split) -> View | None:
+    old, new = (before or after).label_set, after.label_set
+    return {"added": sorted(new - old), "removed": sorted(old - new)} if old != new else None
+
+
+def delivery_view(delivery: t.Delivery) -> View:
+    return {
+        **_fields(delivery, "id", "use", "rows", "sources", "query_mix", "held_for", "at"),
+        "flow": delivery.run.flow,
+        "label_policy": delivery.policy.name,
+    }
+
+
+def held_deliveries(model: ModelState) -> list[View]:
+    return [delivery_view(delivery) for delivery in held(model)]
 
 
 def policy_view(policy: t.Policy) -> View:
@@ -52,6 +75,7 @@ def brief(model: ModelState, version: t.Version) -> View:
 
 def summary(model: ModelState, version: t.Version) -> View:
     evaluation = version.evaluation
+    earlier = evaluation.live or (model.version(version.number - 1) if version.number > 1 else None)
     return {
         **brief(model, version),
         "hash": version.digest,
@@ -60,9 +84,21 @@ def summary(model: ModelState, version: t.Version) -> View:
         "live_holdout": _measured(evaluation, "live"),
         "compared_with": _number(evaluation.live),
         "gates": [
-            _fields(verdict, "gate", "passed", "value", "bound", "sentence")
+            {
+                **_fields(verdict, "gate", "passed", "value", "bound", "sentence"),
+                "verdict": "pass"
+                if verdict.passed
+                else "fail"
+                if verdict.failed
+                else "inconclusive",
+            }
             for verdict in evaluation.verdicts
         ],
+        "judged_on": "traffic" if evaluation.weighting.traffic else "final_holdout",
+        **basis_of(model, version).as_json(),
+        "label_changes": label_changes(
+            earlier.training.split if earlier else None, version.training.split
+        ),
         "decision_note": _decision_note(version.decision),
         "next": model.next_command(version),
     }
@@ -85,7 +121,7 @@ def _decision_note(decision: t.Decision) -> str:
 def _roles(split: t.Split) -> View:
     classes = () if split.kind == "intents" else ("positives", "negatives")
     names = ("hash", "rows", "fraction", *classes, "components")
-    return {role.name: _fields(role, *names) for role in split.roles}
+    return {role.name: _fields(role, *names) for role in map(split.role, ROLES)}
 
 
 def _data(split: t.Split) -> View:
@@ -103,7 +139,7 @@ def _data(split: t.Split) -> View:
 def details(model: ModelState, version: t.Version) -> View:
     """A version's whole lineage, from source to approval."""
     evaluation, training, calibration = version.evaluation, version.training, version.calibration
-    judged_on, is_intents = evaluation.weighting.split, training.scorer.kind == "intents"
+    judged_on, is_intents = evaluation.weighting, training.scorer.kind == "intents"
     contenders = model.db.scalars(sa.select(t.Contender).filter_by(run_id=version.run_id))
     segments: dict[str, View] = {}
     for metric in evaluation.metrics:
@@ -127,6 +163,8 @@ def details(model: ModelState, version: t.Version) -> View:
             **_fields(calibration, "scorer", "query_mix", "cross_fitted"),
             "label_policy": policy_view(calibration.policy),
             "reweighted": version.weighting.weights is not None,
+            "evidence": calibration.evidence,
+            "labelled_mixes": version.weighting.shares,
         },
         "decision_policy": {
             **_fields(version.decision, "objective", "threshold", "role", "role_hash", "options"),
@@ -147,8 +185,8 @@ def details(model: ModelState, version: t.Version) -> View:
         ],
         "evaluation": {
             **_fields(evaluation, "id", "at", "required_approvals"),
-            "holdout_hash": judged_on.role("final_holdout").hash,
-            "holdout_uses": model.holdout_uses(judged_on.holdout_generation),
+            "holdout_hash": judged_on.deciding("final_holdout").hash,
+            "holdout_uses": model.holdout_uses(judged_on.split.holdout_generation),
             "lapsed": model.live is not version and model.has_lapsed(evaluation),
             "segments": segments,
             **evaluation.details,
@@ -209,10 +247,14 @@ def status(model: ModelState) -> View:
     waiting = [v for v in recent if model.state(v) in ("awaiting_approval", "approved")]
     subject = live or model.latest(t.Version)
     fresh = next((version for version in waiting if not model.stale(version)), None)
-    if fresh:
+    deliveries = held_deliveries(model)
+    if deliveries:
+        step: str | None = model.command(f"delivery use {deliveries[0]['id']} current|train|none")
+    elif fresh:
         step = model.next_command(fresh)
     elif last and last.state == "needs_labels" and (not subject or model.stale(subject)):
-        step = model.command("to-label --out FILE" if last.rows_to_label else "run SOURCE")
+        other = "check TRAFFIC" if subject and model.can_be_refitted(subject) else "run SOURCE"
+        step = model.command("to-label --out FILE" if last.rows_to_label else other)
     else:
         step = model.next_command(subject) if subject else model.command("run SOURCE")
     return {
@@ -220,6 +262,8 @@ def status(model: ModelState) -> View:
         "live": _number(live),
         "stale": model.stale(live) if live else [],
         "why_stale": model.why_stale(live) if live else "",
+        **basis_of(model, live).as_json(),
+        "held": deliveries,
         "waiting": [brief(model, version) for version in waiting],
         "label_policy": policy_view(model.policy_change.policy) if model.policy_change else None,
         "query_mix": model.mix_change.query_mix if model.mix_change else None,
@@ -249,6 +293,15 @@ def history(model: ModelState) -> list[View]:
     for moved in model.every(t.MixChange):
         detail = f"{moved.check.verdict} {moved.query_mix[:12]}"
         events.append({"action": "query-mix", **_fields(moved.check, "at"), "detail": detail})
+    for found in model.every(t.Evidence):
+        detail = f"delivery {found.delivery_id}: {found.sentence}"
+        events.append({"action": "evidence", **_fields(found, "at"), "detail": detail})
+    for delivery in model.every(t.Delivery):
+        for use in delivery.uses:
+            detail = f"delivery {delivery.id}: {use.use}"
+            events.append(
+                {"action": "delivery", **_signed(use), "reason": use.reason, "detail": detail}
+            )
     approvals = (
         sa.select(t.Approval, t.Version.number)
         .join(t.Evaluation, t.Evaluation.id == t.Approval.evaluation_id)
@@ -289,6 +342,7 @@ def difference(model: ModelState, first: t.Version, second: t.Version) -> View:
             **{f"{name} role": role["hash"] for name, role in data["roles"].items()},
             "label policy": str(version.calibration.policy.value),
             "query mix": calibration["query_mix"],
+            "evidence": calibration["evidence"],
             "calibration": calibration["hash"],
             "calibration method": calibration["method"],
             "objective": version.decision.objective,
@@ -297,11 +351,12 @@ def difference(model: ModelState, first: t.Version, second: t.Version) -> View:
         }
 
     a, b = facts(first), facts(second)
-    holdouts = {v.evaluation.weighting.split.role("final_holdout").hash for v in (first, second)}
+    holdouts = {v.evaluation.weighting.deciding("final_holdout").hash for v in (first, second)}
     mixes = {v.evaluation.weighting.query_mix for v in (first, second)}
     return {
         "versions": [first.number, second.number],
         "changed": {key: [a.get(key), b.get(key)] for key in a | b if a.get(key) != b.get(key)},
+        "label_changes": label_changes(first.training.split, second.training.split),
         "same_holdout": len(holdouts) == len(mixes) == 1,
         "holdout": [_measured(version.evaluation, "version") for version in (first, second)],
     }

@@ -16,11 +16,11 @@ from quorabust.metrics.probability import ece
 from quorabust.metrics.ranking import pr_auc
 from quorabust.metrics.summary import Metrics, at_threshold
 from quorabust.mix.shift import Shift
-from quorabust.presentation import METRIC_NAMES
-from quorabust.promotion.approvals import failed_gates
+from quorabust.presentation import METRIC_NAMES, basis_text, ends_of, label_changes_text
+from quorabust.promotion.approvals import failed_gates, open_gates
 from quorabust.registry import schema as t
 from quorabust.registry import views
-from quorabust.registry.frozen import load_role
+from quorabust.registry.frozen import load_holdout
 from quorabust.registry.model_state import ModelState
 from quorabust.report import charts
 from quorabust.store import Store
@@ -30,6 +30,7 @@ _TRIGGERS = {
     "model": "A new scorer was trained, and every scorer gets a calibration of its own.",
     "query_mix": "The query mix changed, which made the earlier calibration stale.",
     "label_policy": "The label policy changed, which made the earlier calibration stale.",
+    "evidence": "Labels from the traffic contradicted the earlier calibration.",
     "labels": "The labelled rows changed, so the map was fitted again.",
     "calibration_method": "The calibration was fitted again with other settings or weights.",
     "decision_policy": "The goal that picks the threshold changed.",
@@ -41,6 +42,8 @@ def version_content(model: ModelState, store: Store, version: t.Version) -> dict
     content = {
         "v": view,
         "verdict": _verdict(model, version),
+        "basis": basis_text(view),
+        "label_changes": label_changes_text(view["label_changes"]),
         "reasons": [_TRIGGERS[trigger] for trigger in version.triggers],
         "audit": AuditReport(**view["audit"]),
         "shift": _shift(model, version),
@@ -54,6 +57,8 @@ def _verdict(model: ModelState, version: t.Version) -> dict[str, str]:
     state, evaluation = model.state(version), version.evaluation
     failures = failed_gates(evaluation)
     passed = f"It passed all {len(evaluation.verdicts)} gates."
+    if unsure := open_gates(evaluation):
+        passed = f"It failed no gate, but {', '.join(unsure)} had too little evidence to tell."
     gates = f"Waived: {failures}" if failures else passed
     if why := model.why_stale(version):
         serving = "Live, but stale" if state == "live" else "Stale: it can't be promoted"
@@ -61,6 +66,8 @@ def _verdict(model: ModelState, version: t.Version) -> dict[str, str]:
     if state in ("refused", "rejected"):
         text = failures if state == "refused" else "An approver rejected it."
         return {"tone": "bad", "title": state.capitalize(), "text": text}
+    if state == "superseded":
+        return {"tone": "wait", "title": "Superseded", "text": "A newer version takes its place."}
     if state == "awaiting_approval" and model.has_lapsed(evaluation):
         text = "What is live, or the binding, has changed since these figures were measured."
         return {"tone": "wait", "title": "Needs a new evaluation", "text": text}
@@ -75,7 +82,9 @@ def _shift(model: ModelState, version: t.Version) -> Shift | None:
         for change in model.every(t.MixChange)
         if change.query_mix == version.calibration.query_mix and change.check.at <= version.at
     ]
-    return Shift(**moves[-1].report) if moves and moves[-1].verdict != "first" else None
+    return (
+        Shift(**moves[-1].report) if moves and moves[-1].verdict in ("moved", "restored") else None
+    )
 
 
 def _holdout(store: Store, version: t.Version, view: views.View) -> dict[str, Any]:
@@ -105,7 +114,7 @@ def _holdout(store: Store, version: t.Version, view: views.View) -> dict[str, An
             "speed": charts.quality_and_speed(view["contenders"], view["scorer"]["hash"]),
         }
 
-    holdout = load_role(store, evaluation.weighting, "final_holdout")
+    holdout = load_holdout(store, evaluation.weighting)
     label = pl.col("positive" if kind.is_binary else "label").alias("label")
     rows = holdout.select(label, texts=pl.concat_list(kind.shown).list.drop_nulls()).hstack(ours)
     # Rows that the current mix has all but weighted away would mislead as examples.
@@ -144,6 +153,12 @@ def _with_intervals(answers: pl.DataFrame, measured: views.View) -> dict[str, An
     spans = intervals(sample, measure) | {
         "log_loss": mean_interval(sample, answers["loss"].to_numpy())
     }
+    # Resampling flatters ECE and a rate of few rows, so the recorded intervals take their place.
+    spans |= {
+        name: Interval(measured[name], *ends)
+        for name in METRIC_NAMES
+        if (ends := ends_of(measured, name))
+    }
     return {
         name: _figure(measured.get(name), spans.get(name))
         for name in METRIC_NAMES
@@ -174,7 +189,8 @@ def history_content(model: ModelState) -> dict[str, Any]:
             for name in dict.fromkeys(name for version in versions for name in version["holdout"])
         }
     return {
-        "status": views.status(model),
+        "status": (status := views.status(model)),
+        "basis": basis_text(status),
         "versions": versions,
         "events": events,
         "charts": pictures,

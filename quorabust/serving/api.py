@@ -28,11 +28,18 @@ class Refusal(BaseModel):
 
 
 class Readiness(BaseModel):
-    """Degraded means that it still answers, with the last version that it could load."""
+    """Degraded means that it still answers, with the last version that it could load.
+
+    `basis` says whether labels from the traffic bear its calibration out. A bundle can't know.
+    """
 
     status: Literal["ready", "degraded", "nothing_live"]
     version: int | None
     stale: bool | None
+    basis: Literal["verified", "assumed"] | None = None
+    verified_labels: int | None = None
+    verified_at: str | None = None
+    last_check: str | None = None
     problems: list[str]
 
 
@@ -69,6 +76,7 @@ class Service:
             version=held.version if held else None,
             stale=held.stale if held else None,
             problems=problems,
+            **(state.basis.as_json() if state.basis else {}),
         )
 
     async def predict(self, body: Body, threshold: float | None, explain: bool) -> Response:

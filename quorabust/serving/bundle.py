@@ -23,7 +23,7 @@ _MEMBER = re.compile(r"sha256/[0-9a-f]{2}/[0-9a-f]{64}")
 
 
 class Description(BaseModel, frozen=True):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     model: str
     version: int
     hash: Digest

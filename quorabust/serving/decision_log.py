@@ -152,6 +152,32 @@ class DecisionLog:
             )
         return rows[0]
 
+    def recent_probs(self, version_hash: str, since: datetime, rows: int) -> list[list[float]]:
+        """A version's newest answers, a list for each request, until there are about `rows`."""
+        ours = sa.select(DECISIONS.c.probs, DECISIONS.c.at).filter_by(
+            model=self.model, version_hash=version_hash
+        )
+        found, count = list[list[float]](), 0
+        if self.database.exists:
+            with self.database.transaction(write=False) as connection:
+                newest = ours.order_by(DECISIONS.c.at.desc()).limit(rows)
+                with connection.execution_options(yield_per=100).execute(newest) as requests:
+                    for probs, at in requests:
+                        if count >= rows or at < since:
+                            return found
+                        found.append(probs)
+                        count += len(probs)
+        if not found:
+            raise InputError(
+                f'{self.database.location} has no decision of the live version of "{self.model}". '
+                "`quorabust serve` writes them, unless serving.decision_log is off."
+            )
+        return found
+
+    def kept_rows(self) -> int:
+        count = sa.select(sa.func.count().label("rows")).where(TRAFFIC.c.model == self.model)
+        return sum(row["rows"] for row in self._read(count))
+
     def recent_traffic(self) -> list[dict[str, Any]]:
         newest = TRAFFIC.select().filter_by(model=self.model).order_by(TRAFFIC.c.at.desc())
         rows = self._read(newest.limit(_NEWEST_TRAFFIC))

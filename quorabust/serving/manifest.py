@@ -1,4 +1,4 @@
-"""A version as an artifact: the names of its three parts."""
+"""A version as an artifact: the names of its parts."""
 
 from typing import Literal
 
@@ -10,13 +10,17 @@ from quorabust.store import Artifacts
 
 
 class VersionManifest(BaseModel, frozen=True):
-    """The digest of this manifest is the version's hash."""
+    """The digest of this manifest is the version's hash.
 
-    format: Literal[1] = 1
+    `questions` has the keys of the training questions, if the calibration treats repeats apart.
+    """
+
+    format: Literal[1, 2] = 2
     kind: str
     scorer: Digest
     calibration: Digest
     decision: Digest
+    questions: Digest | None = None
 
 
 def version_artifacts(store: Artifacts, version: Digest) -> dict[Digest, bytes]:
@@ -24,4 +28,4 @@ def version_artifacts(store: Artifacts, version: Digest) -> dict[Digest, bytes]:
     manifest = store.get_record(version, VersionManifest)
     files = read_manifest(store, manifest.scorer).files.values()
     parts = (version, manifest.scorer, *files, manifest.calibration, manifest.decision)
-    return {digest: store.get(digest) for digest in parts}
+    return {digest: store.get(digest) for digest in (*parts, manifest.questions) if digest}

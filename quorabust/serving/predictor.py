@@ -11,12 +11,14 @@ from typing import Any
 
 import polars as pl
 
-from quorabust.arrays import Array
-from quorabust.calibration.bound import Calibration
+from quorabust.arrays import Array, Keys
+from quorabust.calibration.bound import REPEAT, Calibration
+from quorabust.data.keys import question_keys
+from quorabust.data.repeats import has_any
 from quorabust.decision.policy import DecisionPolicy
 from quorabust.digests import Digest
 from quorabust.errors import InputError, IntegrityError
-from quorabust.kinds.artifacts import load_scorer, read_manifest
+from quorabust.kinds.artifacts import array_of, load_scorer, read_manifest
 from quorabust.kinds.kind import Kind
 from quorabust.kinds.outcomes import Outcomes, Scores
 from quorabust.kinds.scorer import Scorer
@@ -38,6 +40,7 @@ class Predictor:
     version: int | None = None
     stale: bool | None = None
     is_neural: bool = False
+    questions: Keys | None = None
 
     @classmethod
     def load(
@@ -50,7 +53,9 @@ class Predictor:
         decision = store.get_record(manifest.decision, DecisionPolicy)
         made, scorer = read_manifest(store, manifest.scorer), load_scorer(store, manifest.scorer)
         neural = bool(made.pretrained)
-        return cls(made.reads, scorer, calibration, decision, digest, version, stale, neural)
+        questions = array_of(store.get(manifest.questions)) if manifest.questions else None
+        parts = (made.reads, scorer, calibration, decision)
+        return cls(*parts, digest, version, stale, neural, questions)
 
     @cached_property
     def outcomes(self) -> Outcomes:
@@ -58,6 +63,9 @@ class Predictor:
 
     def score(self, rows: pl.DataFrame) -> Scores:
         """Of rows as the reader gives them."""
+        if self.questions is not None and REPEAT not in rows.columns:
+            repeated = has_any(question_keys(rows, self.kind.texts), self.questions)
+            rows = rows.hstack([pl.Series(REPEAT, repeated)])
         return self.outcomes.score(self.scorer, self.calibration, rows)
 
     def says(self, scores: Scores) -> Array:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from quorabust.errors import QuorabustError
+from quorabust.registry.basis import Basis, basis_of
 from quorabust.serving.predictor import Predictor
 from quorabust.workspace import Workspace
 
@@ -19,6 +20,7 @@ class InService:
 
     predictor: Predictor | None = None
     problem: str | None = None
+    basis: Basis | None = None
 
 
 class Watcher:
@@ -46,16 +48,20 @@ class Watcher:
             if (live := model.live) is None:
                 return InService()
             digest, number, stale = live.digest, live.number, bool(model.stale(live))
+            basis, held_basis = basis_of(model, live), None
             if held:
-                held = replace(held, stale=bool(model.stale(model.version(held.version))))
+                serving = model.version(held.version)
+                held = replace(held, stale=bool(model.stale(serving)))
+                held_basis = basis if serving is live else basis_of(model, serving)
         if held and held.digest == digest:
-            return InService(held)
+            return InService(held, basis=basis)
         try:
             loaded = Predictor.load(self.workspace.store, digest, number, stale)
         except QuorabustError as error:
-            return InService(held, f"Live version {number} can't be loaded. {error.message}")
+            problem = f"Live version {number} can't be loaded. {error.message}"
+            return InService(held, problem, held_basis)
         loaded.warm_up()
-        return InService(loaded)
+        return InService(loaded, basis=basis)
 
     @contextmanager
     def following(self) -> Iterator[None]:

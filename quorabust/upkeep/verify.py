@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from quorabust.calibration.binding import Binding
 from quorabust.calibration.bound import Calibration
 from quorabust.decision.policy import DecisionPolicy
 from quorabust.errors import IntegrityError
@@ -54,12 +53,12 @@ def _version_problems(store: Store, version: t.Version) -> Iterator[str]:
     recorded = (scorer, version.calibration_digest, version.decision_digest)
     if (manifest.scorer, manifest.calibration, manifest.decision) != recorded:
         yield "the registry names other parts than its manifest does."
-    earned = Binding(scorer, weighting.query_mix, weighting.split.label_policy)
+    earned = weighting.binding(scorer)
     if not calibration.binding == version.calibration.binding == earned:
         yield "its binding is not that of the rows that it was fitted on."
-    if calibration.role_hash != weighting.split.role("calibration").hash:
+    if calibration.role_hash != weighting.deciding("calibration").hash:
         yield "its map was not fitted on its calibration role."
-    if decision.role_hash != weighting.split.role(decision.role).hash:
+    if decision.role_hash != weighting.deciding(decision.role).hash:
         yield f"its threshold was not chosen on its {decision.role} role."
     if decision.threshold != version.decision.threshold:
         yield "the registry has another threshold than the one that is served."

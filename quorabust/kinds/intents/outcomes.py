@@ -1,6 +1,10 @@
-"""The calibrated probability is that the best label is right, for a text that has one."""
+"""The calibrated probability is that the best label is right.
 
-from dataclasses import dataclass
+A labelled set says little of how many texts are out of scope, so there it is for a text that has a
+label. Labels drawn from the traffic do say, so once those decide, such a text counts as wrong.
+"""
+
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -8,20 +12,23 @@ import polars as pl
 
 from quorabust.arrays import Array, Floats, Sample, effective_size
 from quorabust.calibration.binding import Binding
-from quorabust.calibration.bound import Calibration, Evidence
+from quorabust.calibration.bound import Calibration, ScoredRows
+from quorabust.calibration.correction import Traits, odds_trait
 from quorabust.calibration.logistic import MARGIN
 from quorabust.calibration.temperature import Choices, confidence, log_softmax
+from quorabust.data.roles import IN_TRAFFIC
 from quorabust.decision.abstention import least_confidence, lowest_share, trade_offs
 from quorabust.decision.policy import DecisionPolicy, Thresholds
+from quorabust.decision.served import Choosing
 from quorabust.digests import Digest
 from quorabust.errors import InputError
 from quorabust.kinds.intents.classifier import UNTAUGHT, Classifier, Reading
 from quorabust.kinds.outcomes import Decisions, Judged, Outcomes, Scores
 from quorabust.kinds.scorer import Scorer
-from quorabust.metrics.probability import brier, ece, excess_ece
-from quorabust.metrics.summary import Metrics
+from quorabust.metrics.miscalibration import ece_interval
+from quorabust.metrics.probability import brier, excess_ece
+from quorabust.metrics.summary import Metrics, rate_with_ends, with_ends
 from quorabust.serving.answer import Answer
-from quorabust.settings import DecisionSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +41,7 @@ class IntentAnswer(Answer):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _IntentEvidence(Evidence):
+class _IntentRows(ScoredRows):
     """Rows that are out of scope say nothing of confidence, but they help to place the floor."""
 
     others: Reading
@@ -51,9 +58,9 @@ class IntentOutcomes(Outcomes):
         folds = cast(Classifier, scorer).folds
         return pl.Series(folds[0]) if folds else None
 
-    def evidence(
+    def scored_rows(
         self, scorer: Scorer, rows: pl.DataFrame, role_hash: Digest, origin: Binding
-    ) -> Evidence:
+    ) -> ScoredRows:
         classifier = cast(Classifier, scorer)
         reading, folded = classifier.read(rows), np.zeros(len(rows), dtype=bool)
         if classifier.folds:
@@ -65,19 +72,20 @@ class IntentOutcomes(Outcomes):
         is_other = (rows["label"] == classifier.sheet.other).to_numpy()
         truth = np.where(is_other, -1, classifier.sheet.numbered(rows["label"]))
         untaught = (truth >= 0) & (reading.logits[np.arange(len(rows)), truth] <= UNTAUGHT)
-        if not (used := ~is_other & ~untaught).any():
+        if not (used := (~is_other & ~untaught) | (IN_TRAFFIC in rows.columns)).any():
             raise InputError(
                 "No calibration row has a label that another row teaches; add examples."
             )
         logits, weights = reading.logits[used], rows["weight"].to_numpy()
         right = logits.argmax(axis=1) == truth[used]
-        return _IntentEvidence(
+        return _IntentRows(
             Sample(confidence(logits), right, weights[used], rows["group"].to_numpy()[used]),
             rows["segment"].filter(used).to_list(),
             role_hash,
             origin,
             choices=Choices(logits, truth[used]),
             cross_fitted=bool(folded.any()),
+            traits=_traits(reading.familiarity[used]),
             others=Reading(reading.logits[is_other], reading.familiarity[is_other]),
             other_weights=weights[is_other],
         )
@@ -90,8 +98,19 @@ class IntentOutcomes(Outcomes):
             "log_shares": shares,
             "familiarity": reading.familiarity,
         }
-        probs = calibration(np.exp(shares.max(axis=1)), rows["segment"].to_list())
+        best, traits = np.exp(shares.max(axis=1)), _traits(reading.familiarity)
+        probs = calibration(best, rows["segment"].to_list(), traits=traits)
         return Scores(confidence(reading.logits), probs, more, (*sheet.labels, sheet.other))
+
+    def claims(
+        self, rows: pl.DataFrame, scores: Scores, cuts: Thresholds, calibration: Calibration
+    ) -> Sample:
+        """An answer to a text that is out of scope is wrong, whatever the map was fitted on."""
+        labels = rows["label"].to_numpy()
+        counted = (labels != scores.labels[-1]) | self.says(scores, cuts).astype(bool)
+        weights = rows["weight"].to_numpy() * (counted | calibration.from_traffic)
+        right = scores.more["best_label"] == labels
+        return Sample(scores.probs, right, weights, rows["group"].to_numpy())
 
     def judge(self, rows: pl.DataFrame, scores: Scores) -> Judged:
         """The loss is over all labels: the others share what the best one's confidence leaves."""
@@ -103,8 +122,9 @@ class IntentOutcomes(Outcomes):
         )
         own = np.where(truth >= 0, shares[np.arange(len(rows)), truth], 0)
         of_the_rest = np.minimum(own / np.maximum(1 - shares.max(axis=1), 1e-12), 1)
-        chance = np.where(right, scores.probs, (1 - scores.probs) * of_the_rest)
-        weights = (rows["weight"] * (rows["label"] != other)).to_numpy()
+        is_other = (rows["label"] == other).to_numpy()
+        chance = np.where(right, scores.probs, (1 - scores.probs) * (of_the_rest + is_other))
+        weights = rows["weight"].to_numpy() * (~is_other | (IN_TRAFFIC in rows.columns))
         if not weights.any():
             raise InputError(f'Every held-out row of a role is labelled "{other}"; add others.')
         sample = Sample(scores.probs, right, weights, rows["group"].to_numpy())
@@ -120,29 +140,33 @@ class IntentOutcomes(Outcomes):
 
     def choose_policy(
         self,
-        goal: DecisionSettings,
-        tuning: pl.DataFrame,
+        choosing: Choosing,
+        rows: pl.DataFrame,
         scores: Scores,
-        tuning_hash: Digest,
-        evidence: Evidence,
+        labelled: ScoredRows | None,
         calibration: Calibration,
     ) -> DecisionPolicy:
-        assert isinstance(evidence, _IntentEvidence)
-        sample = self.judge(tuning, scores).sample
-        answers = sample[sample.weights > 0]
+        goal, sample = choosing.goal, self.judge(rows, scores).sample
+        answers = choosing.labels_for(sample[sample.weights > 0])
         # With few examples, tuning has a handful and the folds have all of the rest.
-        by_folds = evidence.cross_fitted and len(evidence.sample) > len(answers)
-        answers = calibration.on(evidence) if by_folds else answers
+        by_folds = labelled and labelled.cross_fitted and len(labelled.sample) > len(answers)
+        if labelled and by_folds and choosing.role == "tuning":
+            answers = calibration.on(labelled)
+            choosing = replace(choosing, role="calibration", role_hash=labelled.role_hash)
         least, unmet = least_confidence(answers, goal.accuracy_at_least), None
         if least is None:
             unmet = f"At no confidence are answers right {goal.accuracy_at_least:.0%} of the time."
         threshold = 1.0 if least is None else least
 
-        others, is_other = evidence.others, (tuning["label"] == scores.labels[-1]).to_numpy()
-        more = confidence(others.logits, calibration.temperature or 1)
-        probs = np.append(scores.probs[is_other], calibration(more, [None] * len(more)))
-        familiarity = np.append(scores.more["familiarity"][is_other], others.familiarity)
-        weights = np.append(tuning["weight"].to_numpy()[is_other], evidence.other_weights)
+        is_other = (rows["label"] == scores.labels[-1]).to_numpy()
+        probs, familiarity = scores.probs[is_other], scores.more["familiarity"][is_other]
+        weights = rows["weight"].to_numpy()[is_other]
+        if isinstance(labelled, _IntentRows):
+            others = labelled.others
+            best = confidence(others.logits, calibration.temperature or 1)
+            more = calibration(best, [None] * len(best), traits=_traits(others.familiarity))
+            probs, familiarity = np.append(probs, more), np.append(familiarity, others.familiarity)
+            weights = np.append(weights, labelled.other_weights)
         standing = probs * familiarity * (probs >= threshold)
         cut = lowest_share(-standing, weights, 1 - goal.reject_other) if goal.reject_other else None
         floor = 0.0 if cut is None else -cut
@@ -154,14 +178,10 @@ class IntentOutcomes(Outcomes):
             )
         elif cut is None and goal.reject_other and len(probs):
             note += f'; {len(probs)} held-out rows are "{scores.labels[-1]}", too few for a floor'
-        return DecisionPolicy(
-            goal=goal,
-            cuts=Thresholds(threshold=threshold, floor=floor, unmet=unmet, note=f"{note}."),
-            role="calibration" if by_folds else "tuning",
-            role_hash=evidence.role_hash if by_folds else tuning_hash,
-            rule=f"accuracy {goal.accuracy_at_least:g} when answered",
-            options=trade_offs(answers, threshold),
-        )
+        cuts = Thresholds(threshold=threshold, floor=floor, unmet=unmet, note=f"{note}.")
+        rule = f"accuracy {goal.accuracy_at_least:g} when answered"
+        options = trade_offs(answers, threshold)
+        return choosing.policy(cuts).model_copy(update={"rule": rule, "options": options})
 
     def decide(self, scores: Scores, cuts: Thresholds) -> Decisions:
         familiar = scores.probs * scores.more["familiarity"] > (cuts.floor or 0)
@@ -170,22 +190,21 @@ class IntentOutcomes(Outcomes):
         return {"choice": choice}
 
     def measure(self, rows: pl.DataFrame, scores: Scores, cuts: Thresholds) -> Metrics:
-        """All but `other_rejected` are of the rows in scope."""
+        """All but `other_rejected` are of the rows in scope, unless they are traffic."""
         judged, answered = self.judge(rows, scores), self.says(scores, cuts).astype(bool)
         sample, is_other = judged.sample, (rows["label"] == scores.labels[-1]).to_numpy()
-        share, useful = sample.mean(answered), sample.mean(answered & sample.labels)
         measured: Metrics = {
             "rows": len(rows),
             "effective_rows": effective_size(sample.weights),
             "accuracy": sample.mean(sample.labels),
             "log_loss": judged.log_loss,
             "brier": brier(sample),
-            "ece": ece(sample),
+            **with_ends("ece", ece_interval(sample)),
             "excess_ece": excess_ece(sample),
             "threshold": cuts.threshold,
             "withheld": sample.mean(~answered),
-            "accuracy_when_answered": useful / share if share else None,
-            "answered_and_right": useful,
+            **rate_with_ends("accuracy_when_answered", sample, answered, sample.labels),
+            "answered_and_right": sample.mean(answered & sample.labels),
         }
         if is_other.any():
             weights = rows["weight"].to_numpy()[is_other]
@@ -203,3 +222,7 @@ class IntentOutcomes(Outcomes):
     def response(self, scores: Scores, decisions: Decisions, identity: bool) -> dict[str, Any]:
         own = {name: values.tolist() for name, values in self.columns(scores, decisions).items()}
         return {**super().response(scores, {}, identity), **own}
+
+
+def _traits(familiarity: Floats) -> Traits:
+    return {"familiarity": odds_trait(familiarity)}

@@ -30,6 +30,7 @@ class Pairs(Kind):
     texts = ("question1", "question2")
     ids = ("qid1", "qid2")
     label = "is_duplicate"
+    has_repeats = True
     outcomes_class = "quorabust.kinds.pairs.outcomes:PairOutcomes"
     candidates: ClassVar[Mapping[str, Candidate]] = {
         "control": Candidate("quorabust.kinds.pairs.control:Control"),

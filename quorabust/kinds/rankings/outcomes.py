@@ -8,10 +8,11 @@ import polars as pl
 
 from quorabust.arrays import Array, Floats, Sample
 from quorabust.calibration.binding import Binding
-from quorabust.calibration.bound import Calibration, Evidence
+from quorabust.calibration.bound import Calibration, ScoredRows
 from quorabust.calibration.queries import Context
 from quorabust.decision.abstention import lowest_share
 from quorabust.decision.policy import DecisionPolicy, Thresholds
+from quorabust.decision.served import Choosing
 from quorabust.digests import Digest
 from quorabust.kinds.outcomes import Decisions, Outcomes, Scores
 from quorabust.kinds.scorer import Scorer
@@ -21,9 +22,10 @@ from quorabust.metrics.summary import Metrics
 from quorabust.presentation import METRIC_NAMES
 from quorabust.promotion.verdicts import Verdict
 from quorabust.serving.answer import Answer
-from quorabust.settings import DecisionSettings
 
 _GATES = {"ndcg_at_10": "ndcg_no_worse", "mrr": "mrr_no_worse"}
+# The most that a pass leaves possible, at the bad end of the interval.
+_MARGIN = 0.02
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,37 +45,34 @@ class RankingOutcomes(Outcomes):
     event = "relevant"
     goals: ClassVar[set[str]] = {*Outcomes.goals, "max_missed_queries"}
 
-    def evidence(
+    def scored_rows(
         self, scorer: Scorer, rows: pl.DataFrame, role_hash: Digest, origin: Binding
-    ) -> Evidence:
-        plain = super().evidence(scorer, rows, role_hash, origin)
+    ) -> ScoredRows:
+        plain = super().scored_rows(scorer, rows, role_hash, origin)
         return replace(plain, segments=_segments(rows), context=_context(rows, plain.sample.scores))
 
     def score(self, scorer: Scorer, calibration: Calibration, rows: pl.DataFrame) -> Scores:
         raw = scorer.score(rows)
         context = _context(rows, raw)
-        probs = calibration(raw, _segments(rows), context)
-        more = pl.DataFrame({"query": context.query, "raw": raw, "prob": probs}).select(
-            query_rank=pl.col("raw").rank("min", descending=True).over("query").cast(pl.Int64),
-            best=pl.col("prob").max().over("query"),
-        )
-        return Scores(raw, probs, {column.name: column.to_numpy() for column in more})
+        return _scores(context.query, raw, calibration(raw, _segments(rows), context))
+
+    def with_probs(self, scores: Scores, probs: Floats) -> Scores:
+        return _scores(scores.more["query"], scores.raw, probs)
 
     def choose_policy(
         self,
-        goal: DecisionSettings,
-        tuning: pl.DataFrame,
+        choosing: Choosing,
+        rows: pl.DataFrame,
         scores: Scores,
-        tuning_hash: Digest,
-        evidence: Evidence,
+        labelled: ScoredRows | None,
         calibration: Calibration,
     ) -> DecisionPolicy:
-        policy = super().choose_policy(goal, tuning, scores, tuning_hash, evidence, calibration)
-        good, missed = _queries(tuning, scores).filter("positive"), goal.max_missed_queries
+        policy = super().choose_policy(choosing, rows, scores, labelled, calibration)
+        good, missed = _queries(rows, scores).filter("positive"), choosing.goal.max_missed_queries
         floor = lowest_share(good["best"].to_numpy(), good["weight"].to_numpy(), missed)
         note = (
-            f'{len(good)} tuning queries with a relevant document are too few to say "no good '
-            f'results" and miss only {missed:.0%} of such queries.'
+            f'{len(good)} {choosing.role} queries with a relevant document are too few to say "no '
+            f'good results" and miss only {missed:.0%} of such queries.'
             if floor is None
             else f"A query has no good results if its best probability is below {floor:.4f}, which "
             f"should miss at most {missed:.0%} of those that have one."
@@ -99,13 +98,14 @@ class RankingOutcomes(Outcomes):
         mine, theirs, verdicts = by_query(rows, ours.raw), by_query(rows, live.raw), []
         for name, gate in _GATES.items():
             both = mine.with_columns(gap=mine[name] - theirs[name]).drop_nulls("gap")
-            gaps, high, sentence = both["gap"].to_numpy(), None, ""
-            if len(gaps):
-                gap = mean_interval(Sample.of(gaps, gaps > 0, both["weight"], both["group"]), gaps)
-                high = gap.high
-                sentence = f"{METRIC_NAMES[name]} minus the live version's is {gap}; "
-                sentence += "it must not all be below 0."
-            verdicts.append(Verdict.at_least(gate, high, 0, sentence))
+            if not len(gaps := both["gap"].to_numpy()):
+                verdicts.append(Verdict.at_least(gate, None, 0, ""))
+                continue
+            gap = mean_interval(Sample.of(gaps, gaps > 0, both["weight"], both["group"]), gaps)
+            sentence = f"{METRIC_NAMES[name]} minus the live version's is {gap}."
+            verdict = Verdict.at_least(gate, gap.high, 0, sentence)
+            doubt = f"it may be worse by over {_MARGIN}"
+            verdicts.append(verdict.unless_open(gap.low < -_MARGIN, doubt))
         return verdicts
 
     def columns(self, scores: Scores, decisions: Decisions) -> dict[str, Array]:
@@ -117,6 +117,15 @@ class RankingOutcomes(Outcomes):
             "query_rank": scores.more["query_rank"].tolist(),
             "merged_order": np.lexsort((-scores.raw, -scores.probs)).tolist(),
         }
+
+
+def _scores(query: Array, raw: Floats, probs: Floats) -> Scores:
+    more = pl.DataFrame({"query": query, "raw": raw, "prob": probs}).select(
+        "query",
+        query_rank=pl.col("raw").rank("min", descending=True).over("query").cast(pl.Int64),
+        best=pl.col("prob").max().over("query"),
+    )
+    return Scores(raw, probs, {column.name: column.to_numpy() for column in more})
 
 
 def _context(rows: pl.DataFrame, raw: Floats) -> Context:

@@ -1,0 +1,56 @@
+"""Read traffic once, for a sample of its rows and for whatever labels it has."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from quorabust.data.audit import Audit, audit_snapshot
+from quorabust.data.columns import plain
+from quorabust.data.snapshot import IS_FILLED_IN, snapshot_of, with_origin
+from quorabust.data.sources import Source
+from quorabust.data.units import whole_units
+from quorabust.kinds.kind import Kind
+from quorabust.mix.sample import Reservoir, draw
+from quorabust.settings import InputSettings
+
+# Labels are kept for good, and more than this from one check would add nothing to a refit.
+_MOST_LABELS = 50_000
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """`sample` is keyed. `unlabelled_because` says why there are no `labels`, if there are none."""
+
+    sample: pl.DataFrame
+    labels: Audit | None
+    unlabelled_because: str
+
+
+def read_traffic(sources: Sequence[Source], kind: Kind, settings: InputSettings) -> Traffic:
+    labelled, because = Reservoir(kind, _MOST_LABELS), "the traffic has no labels"
+
+    def scorable() -> Iterator[pl.DataFrame]:
+        nonlocal because
+        for batch in whole_units(sources, kind, kind.traffic_columns, settings):
+            rows = kind.parse_rows(batch.cells)
+            if kind.label in batch.cells.columns and _is_scored(batch.original, kind, settings):
+                because = (
+                    f"{kind.label} in {batch.source.name} looks like a version's own decisions. If "
+                    f"people have judged it, say so with --column {kind.label}={kind.label}"
+                )
+            elif len(found := with_origin(rows, batch).filter(IS_FILLED_IN)):
+                labelled.add(found)
+            yield rows.filter(pl.col("fault").is_null())
+
+    sample = kind.keyed(draw(scorable(), kind))
+    if not labelled.seen:
+        return Traffic(sample, None, because)
+    labels = audit_snapshot(snapshot_of([labelled.sample()], kind), kind)
+    return Traffic(sample, labels, "")
+
+
+def _is_scored(original: pl.DataFrame, kind: Kind, settings: InputSettings) -> bool:
+    """`predict` writes its decision under the label's own name, and that must judge nothing."""
+    is_output = "rawprob" in map(plain, original.columns) and kind.label == kind.outcomes.decision
+    return is_output and kind.label not in settings.columns

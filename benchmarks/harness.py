@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 import urllib.request
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -153,6 +154,12 @@ def show(what: str, figure: str) -> None:
 
 def spread(values: list[float]) -> str:
     return f"{mean(values):.4f} ({min(values):.4f} to {max(values):.4f})"
+
+
+def show_all(figures: dict[str, list[Any]]) -> None:
+    """Numbers as a mean and range; anything else by how often it came up."""
+    for what, values in figures.items():
+        show(what, spread(values) if isinstance(values[0], float) else str(dict(Counter(values))))
 
 
 def clock(function: Callable[..., object], *arguments: object) -> float:

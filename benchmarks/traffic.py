@@ -19,7 +19,7 @@ from quorabust import load
 from quorabust.arrays import Sample
 from quorabust.metrics.summary import summarise
 
-from harness import SEEDS, copy_of, environment, run_scenarios, saved, show, spread, typed
+from harness import SEEDS, copy_of, environment, run_scenarios, saved, show, show_all, typed
 from truth import PAIR, Truth, answer, check, live_model, read_pairs, release, with_share
 
 SHARES = (0.03, 0.1, 0.2, 0.7)
@@ -107,18 +107,13 @@ def refits(data: Path) -> None:
                 figures[f"{name}: true ECE, stale"].append(Truth.of(rest, 1).ece)
                 release(refit["version"])
                 figures[f"{name}: after 400 labels"].append(Truth.of(rest).ece)
-                later = typed("run", copy / "source.csv", "--candidate", "lexical", "--seed", 9)
-                figures[f"{name}: a new scorer's"].append(Truth.of(rest, later["version"]).ece)
-                nightly = typed("run", copy / "source.csv")
-                figures[f"{name}: after the next run"].append(
-                    Truth.of(rest, nightly["version"]).ece
-                )
-    _show_all(figures)
-
-
-def _show_all(figures: dict[str, list]) -> None:
-    for what, values in figures.items():
-        show(what, spread(values) if isinstance(values[0], float) else str(dict(Counter(values))))
+                for what, flags in {
+                    "after the next run": (),
+                    "a new scorer's": ("--candidate", "lexical", "--seed", 9),
+                }.items():
+                    later = typed("run", copy / "source.csv", *flags)["version"]
+                    figures[f"{name}: {what}"].append(Truth.of(rest, later).ece)
+    show_all(figures)
 
 
 def intervals(data: Path) -> None:
@@ -167,7 +162,7 @@ def plenty(data: Path) -> None:
                     figures[f"{name}, 6,000 labels, {step}: true ECE"].append(truth.ece)
                     auc = float(roc_auc_score(truth.labels, truth.probs))
                     figures[f"{name}, 6,000 labels, {step}: true ROC-AUC"].append(auc)
-    _show_all(figures)
+    show_all(figures)
 
 
 def fifth(data: Path) -> None:
@@ -205,7 +200,7 @@ def nights(data: Path) -> None:
             typed("show", v["version"])["holdout"]["threshold"] for v in typed("list")["versions"]
         }
         figures["  distinct thresholds"].append(len(thresholds))
-    _show_all(figures)
+    show_all(figures)
 
 
 def shrinking(data: Path) -> None:
@@ -225,7 +220,7 @@ def shrinking(data: Path) -> None:
                         losses[ended["version"]] = Truth.of(rest).log_loss
                         worst = max(worst, losses[ended["version"]] - min(losses.values()))
                 figures[f"{title}: true log loss above the best so far, at most"].append(worst)
-    _show_all(figures)
+    show_all(figures)
 
 
 def repeats(data: Path) -> None:
@@ -251,7 +246,7 @@ def repeats(data: Path) -> None:
                     found = check(copy, pool.sample(2000, seed=draw), without=None)
                 said = f"{found['outcome']}, {found['calibration']['verdict']}"
                 figures[f"{size:,} rows: checks of 2,000 labelled rows"].append(said)
-    _show_all(figures)
+    show_all(figures)
 
 
 def looks(data: Path) -> None:
@@ -266,7 +261,7 @@ def looks(data: Path) -> None:
                 )
                 night = next((k for k, said in enumerate(verdicts, 1) if said == "fail"), None)
                 figures[f"judges {name}: night of the first evidence"].append(night or "never")
-    _show_all(figures)
+    show_all(figures)
 
 
 if __name__ == "__main__":

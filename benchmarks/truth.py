@@ -62,7 +62,7 @@ def read_pairs(path: Path) -> pl.DataFrame:
 @contextmanager
 def live_model(rows: pl.DataFrame, seed: int, *flags: str) -> Iterator[Path]:
     with workspace(QUORABUST_SEED=seed) as home:
-        typed("run", saved(rows, home / "source.csv"), "--candidate", "lexical", *flags)
+        typed("run", saved(rows, home / "source.csv"), *(flags or ("--candidate", "lexical")))
         release(1)
         yield home
 

@@ -21,7 +21,7 @@ from quorabust.tasks.mix import compare_rows, compare_served, record_check
 from quorabust.tasks.stage import Outcome, stage
 
 # A request's rows are often about one question, so up to this many count as one.
-_ROWS_TOGETHER = 50
+_ROWS_TOGETHER = 20
 
 
 @dataclass(frozen=True)

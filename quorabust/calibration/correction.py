@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 from pydantic import BaseModel
 
-from quorabust.arrays import Floats, Sample, effective_size
+from quorabust.arrays import Floats, Sample
 from quorabust.calibration.logistic import MARGIN, expit, logit
 from quorabust.calibration.maps import Map, term_values
 from quorabust.calibration.methods import in_effective_rows
@@ -23,7 +23,6 @@ _INTERCEPT_PRIOR, _SLOPE_PRIOR, _BEND_PRIOR, _OFFSET_PRIOR = 0.1, 1.0, 4.0, 2.0
 # Above zero, so that the order of scores is kept.
 _LEAST_SLOPE = 0.01
 _SEGMENT_ROWS, _MOST_SEGMENTS = 30, 50
-_ROWS_FOR_A_MAP = 1000
 # What three needless parameters gain in log likelihood, twice over: Akaike's price for them.
 _LEAST_GAIN = 3.0
 
@@ -80,8 +79,7 @@ def fit_correction(
         traits=dict(zip(traits, offsets, strict=False)),
         segments=dict(zip(shifted, offsets[len(traits) :], strict=True)),
     )
-    if effective_size(sample.weights) < _ROWS_FOR_A_MAP:
-        return found
+    # A freer map goes on top only where it clearly wins in cross-validation.
     corrected = sample.rescored(found(sample.scores, segments, traits))
     return found.model_copy(update={"map": calibrate(corrected, bounded=True, least_errors=1).map})
 

@@ -37,6 +37,23 @@ def links_matter(train: pl.DataFrame) -> bool:
     return bool(gap > max(_LEAST_GAP, _STANDARD_ERRORS * error))
 
 
+def expected_share(train: pl.DataFrame, fraction: float) -> float:
+    """Of new rows like the sources', those that repeat a question of the `fraction` that trains."""
+    return float(is_linked(train).mean()) * fraction
+
+
+def as_new_rows(held_out: pl.DataFrame, linked: Bools, repeating: float) -> pl.DataFrame:
+    """Weighted to stand for the rows that repeat nothing, where this share of linked ones does."""
+    return held_out.with_columns(pl.col("weight") * pl.Series(1 - repeating * linked))
+
+
+def beside_repeats(new: pl.DataFrame, repeating: pl.DataFrame, share: float) -> pl.DataFrame:
+    """Both parts of the traffic in one table, the second with this share of the weight."""
+    weight = share / (1 - share) * float(new["weight"].sum()) / len(repeating)
+    group = pl.col("group") + new["group"].max() + 1
+    return pl.concat([new, repeating.with_columns(group, weight=weight).select(new.columns)])
+
+
 def to_withhold(train: pl.DataFrame) -> Bools:
     """Training rows that are kept from the fit, each of which shares a question with one in it."""
     pool = np.flatnonzero(is_linked(train) & train["current"].to_numpy())

@@ -18,10 +18,12 @@ class Observed:
     """What is known of a mix: a sample of its rows, and one scorer's `score` on such rows.
 
     The scores also have `weight`, `group` and `segment`. Either table may be missing.
+    `repeat_share` is of the rows that repeat one of its training questions, where that matters.
     """
 
     rows: pl.DataFrame | None
     scores: pl.DataFrame | None = None
+    repeat_share: float | None = None
 
 
 class Movement(BaseModel, frozen=True):

@@ -13,7 +13,7 @@ from quorabust.calibration.bound import (
     fit_calibration,
     out_of_fold,
 )
-from quorabust.data.repeats import is_linked, questions_of, repeats
+from quorabust.data.repeats import beside_repeats, expected_share, questions_of, repeats
 from quorabust.data.tables import get_table
 from quorabust.decision.policy import DecisionPolicy
 from quorabust.decision.served import Choosing
@@ -137,10 +137,8 @@ class Fitter:
         found = self._train.join(withheld, on="row", how="semi", maintain_order="left")
         if (found := found.filter("current")).is_empty():
             return rows
-        share = is_linked(self._train).mean() * self.weighting.split.role("train").fraction
-        weight = share / (1 - share) * rows["weight"].sum() / len(found)
-        group = pl.col("group") + rows["group"].max() + 1
-        return pl.concat([rows, found.with_columns(group, weight=pl.lit(weight, pl.Float64))])
+        share = expected_share(self._train, self.weighting.split.role("train").fraction)
+        return beside_repeats(rows, found, share)
 
     @cached_property
     def _train(self) -> pl.DataFrame:

@@ -7,10 +7,8 @@ from typing import Literal
 import polars as pl
 import sqlalchemy as sa
 
-from quorabust.calibration.bound import REPEAT
 from quorabust.data.graph import independent_groups
-from quorabust.data.keys import lots
-from quorabust.data.repeats import is_linked
+from quorabust.data.repeats import as_new_rows, beside_repeats, expected_share, is_linked, repeats
 from quorabust.data.tables import get_table
 from quorabust.digests import Digest
 from quorabust.mix.sample import draw
@@ -24,6 +22,8 @@ from quorabust.serving.predictor import Predictor
 
 _EARLIER_MIXES_TRIED = 12
 _LEAST_SCORES = 100
+# Of the sources' linked rows. Traffic that repeats more than this is not like the sources.
+_MOST_REPEATS = 0.9
 
 
 @dataclass(frozen=True)
@@ -62,9 +62,17 @@ class Observer:
         return rows.with_columns(group=independent_groups(rows, self.run.kind.unit is not None))
 
     def of_rows(self, rows: pl.DataFrame) -> Observed:
-        return Observed(rows, self._scores(rows.with_columns(weight=1.0)))
+        questions, fresh = (
+            self.predictor.questions if self.predictor else None,
+            self.untrained(rows),
+        )
+        share = None
+        if questions is not None and len(fresh):
+            share = float(repeats(fresh, questions).mean())
+        return Observed(rows, self._scores(fresh.with_columns(weight=1.0)), share)
 
-    def of_mix(self, mix: t.QueryMix) -> Observed:
+    def of_mix(self, mix: t.QueryMix, repeat_share: float | None = None) -> Observed:
+        """`repeat_share` is that of the traffic which it is to be compared with."""
         store = self.run.workspace.store
         rows = get_table(store, mix.sample)
         if not has_text(rows):
@@ -72,7 +80,7 @@ class Observer:
             return Observed(None, rows if is_ours else None)
         with cached_vectors(VectorCache(store)):
             if is_from_sources(self.model, mix.digest):
-                return Observed(rows, self._held_out_scores)
+                return Observed(rows, self._sources_scores(repeat_share))
             if self.is_scored_as_today(mix):
                 return self.of_rows(rows)
             # Its rows hold the scores of an earlier external version, so its labelled ones serve.
@@ -80,14 +88,14 @@ class Observer:
             if then.query_mix != mix.digest:
                 return Observed(rows)
             judged = get_table(store, then.deciding("final_holdout").artifact)
-            return Observed(rows, self._scores(judged))
+            return Observed(rows, self._scores(self.untrained(judged)))
 
-    def of_sources(self) -> Observed:
+    def of_sources(self, repeat_share: float | None) -> Observed:
         assert self.model.head
         store, kind = self.run.workspace.store, self.run.kind
         rows = draw([get_table(store, self.model.head.audit.usable)], kind, 4 * kind.mix_rows)
         with cached_vectors(VectorCache(store)):
-            return Observed(rows, self._held_out_scores)
+            return Observed(rows, self._sources_scores(repeat_share))
 
     def compare(self, traffic: Observed) -> Comparison:
         """With the current mix, and if that is not it, with those known before."""
@@ -99,7 +107,7 @@ class Observer:
             return Comparison("insufficient")
 
         def against(mix: t.QueryMix) -> Shift:
-            known = self.of_mix(mix)
+            known = self.of_mix(mix, traffic.repeat_share)
             shift = find_shift(known, traffic, self.run.kind, settings.min_shift)
             # With nothing in common to compare, a match would be a check that can't fail.
             is_blind = shift.text_distance is None and shift.scores is None
@@ -136,29 +144,38 @@ class Observer:
         split = model.db.scalar(before.order_by(t.Split.id.desc()).limit(1))
         return (split.external_version if split else None) == model.external_version
 
-    @cached_property
-    def _held_out_scores(self) -> pl.DataFrame | None:
-        """A sample of the sources is mostly training rows, whose scores are too good."""
+    def _sources_scores(self, repeat_share: float | None) -> pl.DataFrame | None:
+        """Of held-out rows, since a sample of the sources is mostly training rows.
+
+        Repeats score higher, so withheld training rows stand beside them, as many as in traffic.
+        """
+        store, training = self.run.workspace.store, self.version.training
         assert self.model.head
-        rows = held_out_rows(self.run.workspace.store, self.model.head)
-        if self.served and len(rows) and self.predictor and self.predictor.questions is not None:
-            # In traffic, most rows that share a question would share it with a training row.
-            share = self.version.training.split.role("train").fraction
-            repeated = is_linked(self.grouped(rows)) & (lots(rows["row"].to_numpy()) < share)
-            rows = rows.with_columns(pl.Series(REPEAT, repeated))
-        return self._scores(draw([rows], self.run.kind))
+        if (rows := self.untrained(held_out_rows(store, self.model.head))).is_empty():
+            return None
+        rows = rows.with_columns(linked=is_linked(self.grouped(rows)))
+        rows = draw([rows], self.run.kind)
+        scores = self._scores(rows)
+        if scores is None or not (self.predictor and self.predictor.questions is not None):
+            return scores
+        assert training.withheld
+        role = training.split.role("train")
+        train = get_table(store, role.artifact)
+        withheld = self._scores(
+            train.join(get_table(store, training.withheld), on="row", how="semi")
+        )
+        linked = rows["linked"].to_numpy()
+        share = expected_share(train, role.fraction) if repeat_share is None else repeat_share
+        if withheld is None or not (share := min(share, _MOST_REPEATS * linked.mean())):
+            return scores
+        return beside_repeats(as_new_rows(scores, linked, share / linked.mean()), withheld, share)
 
     def _scores(self, rows: pl.DataFrame) -> pl.DataFrame | None:
-        rows = self.untrained(rows)
         if self.predictor is None or len(rows) < _LEAST_SCORES:
             return None
         scores = self.predictor.score(rows)
-        return self.grouped(rows).select(
-            "weight",
-            "group",
-            "segment",
-            score=pl.Series(scores.probs if self.served else scores.raw),
-        )
+        score = pl.Series(scores.probs if self.served else scores.raw)
+        return self.grouped(rows).select("weight", "group", "segment", score=score)
 
 
 def has_text(sample: pl.DataFrame) -> bool:

@@ -7,7 +7,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from quorabust.data.graph import independent_groups
-from quorabust.data.repeats import is_linked, links_matter
+from quorabust.data.repeats import as_new_rows, is_linked, links_matter
 from quorabust.data.roles import HELD_OUT, IN_TRAFFIC, JUDGES_TRAFFIC
 from quorabust.data.tables import get_table
 from quorabust.labels.sampling import DESIGN, weighted
@@ -101,7 +101,7 @@ class Weigher:
         if self.run.kind.has_repeats and links_matter(get_table(store, train.artifact, columns)):
             # In traffic, a linked row is new only if its neighbour happens not to have trained.
             roles = {
-                name: rows.with_columns(_WEIGHT * (1 - train.fraction * pl.Series(is_linked(rows))))
+                name: as_new_rows(rows, is_linked(rows), train.fraction)
                 for name, rows in roles.items()
             }
         return pl.concat(rows.with_columns(role=pl.lit(name)) for name, rows in roles.items())
@@ -151,15 +151,11 @@ class Weigher:
         if not labelled or model.latest(t.Version) is None:
             return None
         observer = Observer(self.run, model, model.subject)
-        known = {
-            name: observer.of_sources()
-            if name == SOURCES
-            else observer.of_mix(model.db.get_one(t.QueryMix, name))
-            for name in sorted(labelled, key=lambda name: (name != SOURCES, name))
-        }
-        return explain(
-            observer.of_mix(self.mix), known, self.run.kind, self.run.settings.mix.min_shift
-        )
+        traffic = observer.of_mix(self.mix)
+        known = {SOURCES: observer.of_sources(traffic.repeat_share)} if SOURCES in labelled else {}
+        for mix in sorted(labelled - {SOURCES}):
+            known[mix] = observer.of_mix(model.db.get_one(t.QueryMix, mix), traffic.repeat_share)
+        return explain(traffic, known, self.run.kind, self.run.settings.mix.min_shift)
 
     def _on_sources(self, held_out: pl.DataFrame) -> Weighed:
         """Labels of this very mix have not contradicted the sources, so they are pooled."""

@@ -204,7 +204,7 @@ def nights(data: Path) -> None:
 
 
 def shrinking(data: Path) -> None:
-    """Each night loses 4% of the rows. `--candidate` keeps the live scorer from competing."""
+    """Each night loses 2% of the rows. `--candidate` keeps the live scorer from competing."""
     figures: dict[str, list] = defaultdict(list)
     for _, home, _, rest in starts(data):
         source = pl.read_csv(home / "source.csv")
@@ -213,7 +213,7 @@ def shrinking(data: Path) -> None:
                 losses, title = {1: Truth.of(rest).log_loss}, " ".join(("run", *flags))
                 worst = 0.0
                 for night in range(1, 21):
-                    rows = saved(source[: len(source) - 800 * night], copy / "source.csv")
+                    rows = saved(source[: len(source) - 400 * night], copy / "source.csv")
                     ended = typed("run", rows, *flags)
                     figures[f"{title}: states"].append(ended["state"])
                     if ended["state"] == "live":

@@ -86,7 +86,7 @@ def rankings(data: Path) -> None:
     kind = get_kind("rankings", None)
     with open_sources([str(data / "mq2008.txt")], Settings()) as sources:
         table = take_snapshot(sources, kind, Settings().input).rows
-    table = flattened(table.select("query_id", "doc_id", "features", grade="label"))
+    table = flattened(table.select("query_id", "features", grade="label")).with_row_index("doc_id")
     features = [name for name in table.columns if name.startswith("feature")]
 
     def error(rows: pl.DataFrame) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from pathlib import Path
 
 from quorabust.digests import Digest
 from quorabust.errors import InputError, Unavailable
@@ -15,7 +16,12 @@ from quorabust.settings import Settings
 from quorabust.store import Store, open_store
 
 _registry = lru_cache(maxsize=8)(Registry)
-_store = lru_cache(maxsize=8)(open_store)
+
+
+@lru_cache(maxsize=8)
+def _store(url: str, folder: Path) -> Store:
+    """A relative location means another store in each `folder`."""
+    return open_store(url)
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,8 @@ class Workspace:
 
     @cached_property
     def store(self) -> Store:
-        return _store(self.settings.store_url or str(self.settings.home / "store"))
+        url = self.settings.store_url or str(self.settings.home / "store")
+        return _store(url, Path.cwd())
 
     def require_registry(self) -> None:
         """A command typed in the wrong folder shouldn't leave an empty registry there."""

@@ -23,8 +23,9 @@ from quorabust.tasks.stage import report, stage
 
 # A new scorer costs people an approval, so it must be better with 95% confidence.
 _STANDARD_ERRORS = 1.645
-# An inconclusive verdict is tried again once the holdout has grown by this factor.
+# Growth by this factor, of a holdout or of the labels learnt from, is worth another look.
 _WORTH_ANOTHER_LOOK = 1.5
+_FEW_ROWS = 300
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,11 @@ class Contest:
 
 @dataclass(frozen=True)
 class _Entry:
+    """`delivered_rows` is how many of the traffic's labels its scorer has learnt from."""
+
     contender: t.Contender
     judged: Judged
+    delivered_rows: int
 
 
 @stage
@@ -111,7 +115,10 @@ def _winner(run: Run, incumbents: list[_Entry], challengers: list[_Entry]) -> t.
     )
     if old and new:
         sample, gains = new.judged.sample, old.judged.losses - new.judged.losses
-        if sample.mean(gains) > _STANDARD_ERRORS * standard_error(sample, gains):
+        # One that has learnt from far more of the traffic is expected to gain, so any gain will do.
+        has_learnt = new.delivered_rows > _WORTH_ANOTHER_LOOK * old.delivered_rows + _FEW_ROWS
+        errors = 0 if has_learnt else _STANDARD_ERRORS
+        if sample.mean(gains) > errors * standard_error(sample, gains):
             return new.contender
     return (old or new or max(everyone, key=lambda each: each.contender.rows_per_second)).contender
 
@@ -148,7 +155,9 @@ def _enter(fitter: Fitter, training: t.Training) -> _Entry:
     )
     if calibration.runs_against_labels:
         report(f"calibrate: {name}: its scores run against the labels; their order was kept")
-    return _Entry(contender, fitted.judged)
+    return _Entry(
+        contender, fitted.judged, training.split.leftovers.get("delivered_rows_that_train", 0)
+    )
 
 
 def _record(run: Run, contender: t.Contender, manifest: VersionManifest, fitted: Fitted) -> None:

@@ -160,8 +160,9 @@ def _sit(
         }
         result.details["best_version"] = min(losses, key=losses.__getitem__, default=None)
         # Without the cache, so that this also checks the cached vectors against fresh ones.
+        served = result.predictions.filter(subject="version")["served"].to_numpy()
         reloaded, probe = Predictor.load(store, digest), get_table(store, training.probe)
-        result.verdicts.insert(0, integrity.reproducible(reloaded, probe, holdout, result.served))
+        result.verdicts.insert(0, integrity.reproducible(reloaded, probe, holdout, served))
     # Only today's holdout counts: an earlier one may have retired into train since.
     splits = {"train": [training.split], "final_holdout": [weighting.split]}
     everywhere = [training.split, fitted_on.split, weighting.split]

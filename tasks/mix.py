@@ -56,8 +56,8 @@ def _settle(
     if found.verdict == "insufficient":
         needed = run.settings.mix.min_rows
         return found, (
-            f"{len(sample):,} rows are too little evidence, so the query mix was not compared; it "
-            f"takes {needed:,}."
+            f"There is too little evidence to compare the query mix with these {len(sample):,} "
+            f"rows. It takes {needed:,}, and either their text or the mix's scores."
         )
     again = f"\nIt matches the earlier mix {(found.mix or '')[:12]}, which is current again."
     return found, f"{found.shift}{again if found.verdict == 'restored' else ''}"

@@ -111,7 +111,7 @@ def _conclude(
         version, live = model.subject, model.live
         stale, step = model.stale(version), model.next_command(version)
         is_replacement = live is not None and version is not live
-        lines = [said, admitted.note, admitted.finding.sentence, model.why_stale(live or version)]
+        lines = [said, admitted.finding.sentence, admitted.note, model.why_stale(live or version)]
         findings: dict[str, Any] = {
             "outcome": "insufficient" if found.verdict == "insufficient" else "unchanged",
             "shift": found.shift.model_dump(mode="json") if found.shift else None,

@@ -88,8 +88,11 @@ def _advice(model: ModelState, version: t.Version) -> str:
     wanting = [v.gate for v in evaluation.verdicts if v.failed and v.gate == "threshold_found"]
     if open_gates(evaluation) or wanting:
         lines.append(f"More labels may settle it: `{model.command('to-label --out FILE')}`.")
-    roles = (each.role("train").hash for each in (version.training.split, version.weighting.split))
-    if len(set(roles)) > 1 and version.run.flow != "retrain":
+    then, now = (
+        each.split.leftovers.get("delivered_rows_that_train", 0)
+        for each in (version.training, evaluation.weighting)
+    )
+    if now > then and version.run.flow != "retrain":
         lines.append(
             f"A new scorer may learn from the newer labels: `{model.command('run SOURCE')}`."
         )

@@ -9,6 +9,7 @@ import quorabust
 from quorabust.data.repeats import links_matter, to_withhold
 from quorabust.data.tables import get_table, put_table
 from quorabust.digests import Digest, fingerprint
+from quorabust.errors import Refused
 from quorabust.kinds.artifacts import ScorerManifest, load_scorer, save_scorer
 from quorabust.kinds.kind import Kind
 from quorabust.kinds.scorer import Lesson
@@ -54,6 +55,10 @@ def train_all(run: Run, weighting_id: int, waves: list[list[str]]) -> dict[str, 
     with run.workspace.reading() as model:
         split = model.db.get_one(t.Weighting, weighting_id).split
         roles = [role.artifact for role in split.roles]
+    if not split.role("tuning").rows:
+        raise Refused(
+            "No labelled row of today's policy is in the tuning role, to stop training by."
+        )
     keys, scorers = dict[str, Digest](), dict[str, Digest]()
     with workers(run.settings) as pool:
         for wave in waves:

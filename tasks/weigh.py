@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from quorabust.data.freeze import role_summary
 from quorabust.data.roles import HELD_OUT, IN_TRAFFIC
 from quorabust.data.tables import get_table, put_table, write_csv
+from quorabust.pipeline.observing import is_from_sources
 from quorabust.pipeline.requests import offer, sheet
 from quorabust.pipeline.run import Run
 from quorabust.pipeline.weighing import Weigher
@@ -24,7 +25,7 @@ def weigh(run: Run, split_id: int) -> int | Outcome:
         lacking, traffic, support = weighting.lacking, weighting.traffic, weighting.support
         # Judging rows again is no help to sources that are simply too small.
         old = weighting.split.leftovers["held_out_under_old_policy"]
-        can_ask = bool(model.latest(t.Version) or old)
+        can_ask = bool(old or model.evidence or not is_from_sources(model, weighting.query_mix))
     if lacking:
         return _labels_needed(run, lacking, can_ask)
     if traffic:
@@ -84,7 +85,7 @@ def _labels_needed(run: Run, why: str, can_ask: bool) -> Outcome:
     with run.workspace.reading() as model:
         rows = sheet(model, run.workspace.store, run.settings.mix) if can_ask else None
         has_version = model.latest(t.Version) is not None
-    if rows is None and has_version:
+    if rows is None and has_version and can_ask:
         message = (
             f"{why}\nThere are no rows to draw from. Check a file of recent traffic, or set "
             "serving.traffic_sample so that `check served:` has some text."

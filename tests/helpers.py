@@ -11,10 +11,12 @@ from pathlib import Path
 from unittest import mock
 
 import httpx
+import numpy as np
 import polars as pl
 import pytest
 from typer.testing import CliRunner
 
+import quorabust
 from quorabust.cli.main import build_app
 from quorabust.data.audit import audit_snapshot
 from quorabust.data.snapshot import take_snapshot
@@ -63,6 +65,34 @@ def release(version):
 @cache
 def pairs(rows=4000, seed=0, topic="software", graded=False):
     return generate_pairs(rows, seed, topic).drop("is_duplicate" if graded else "grade")
+
+
+@cache
+def rare_duplicates(rows=2000, seed=1):
+    """Reads as `pairs` does, with an eighth of its duplicates."""
+    many = pairs(2 * rows, seed)
+    return many.filter((pl.col("is_duplicate") == 0) | (pl.int_range(pl.len()) % 8 == 0))[:rows]
+
+
+def traffic(rows, label="is_duplicate"):
+    return save(rows.drop(label), "traffic.csv")
+
+
+def sheet():
+    Path("sheet.csv").unlink(missing_ok=True)
+    cli("to-label", "--out", "sheet.csv")
+    return pl.read_csv("sheet.csv")
+
+
+def filled(rows, truth, on=PAIR, label="is_duplicate"):
+    known = truth.select(*on, label)
+    return rows.drop(label).join(known, on=on, how="left", maintain_order="left")
+
+
+def true_ece(rows, version=None):
+    probs = np.array(quorabust.load(version=version).predict(*rows.select(PAIR)).probs)
+    gaps = np.bincount((probs * 10).astype(int), probs - rows["is_duplicate"].to_numpy())
+    return np.abs(gaps).sum() / len(rows)
 
 
 def save(rows, name="pairs.csv"):
@@ -124,7 +154,11 @@ def serving(*words, **environment):
 
 
 def failed_gates(result):
-    return {gate["gate"] for gate in result["gates"] if not gate["passed"]}
+    return {gate["gate"] for gate in result["gates"] if gate["verdict"] == "fail"}
+
+
+def open_gates(result):
+    return {gate["gate"] for gate in result["gates"] if gate["verdict"] == "inconclusive"}
 
 
 def real_data(name):

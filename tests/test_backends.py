@@ -10,6 +10,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import polars as pl
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
@@ -71,20 +72,19 @@ def test_a_row_cannot_name_what_is_not_there(backend):
 def test_a_whole_life_is_recorded_and_cannot_be_rewritten(backend):
     cli("run", save(pairs()))
     release(1)
-    assert (
-        cli("check", save(pairs(1000, topic="cooking"), "t.csv"), status=3)["outcome"]
-        == "needs_labels"
+    few_labels = pairs(1000, topic="cooking").with_columns(
+        pl.when(pl.int_range(pl.len()) < 100).then(1 - pl.col("is_duplicate")).alias("is_duplicate")
     )
+    assert cli("check", save(few_labels, "t.csv"), status=3)["outcome"] == "needs_labels"
+    assert cli("status")["stale"] == ["query_mix", "evidence"]
+    cli("delivery", "use", 1, "none")
     assert cli("predict", "pairs.csv", "--out", "out.csv")["rows"] == 4000
     assert cli("verify")["ok"] and cli("status")["stale"] == ["query_mix"]
     assert cli("show", 1)["approvals"][0]["db_login"] == (
         "postgres" if "postgres" in backend else None
     )
-    assert [event["action"] for event in cli("history")["events"]][-4:] == [
-        "approve",
-        "promote",
-        "query-mix",
-        "check",
+    assert [event["action"] for event in cli("history")["events"]][-6:] == [
+        *("approve", "promote", "query-mix", "evidence", "check", "delivery")
     ]
     for table in schema.Record.metadata.sorted_tables:
         column = table.columns[0]

@@ -11,6 +11,7 @@ import quorabust
 from quorabust.arrays import Sample
 from quorabust.decision.policy import choose_thresholds
 from quorabust.decision.promises import NoThreshold, precision_cut, recall_cut
+from quorabust.decision.served import Choosing, choose_policy
 from quorabust.decision.sweep import best_cut
 from quorabust.model import select_decision_threshold
 from quorabust.settings import DecisionSettings
@@ -153,13 +154,27 @@ def test_when_no_threshold_qualifies_it_says_how_many_labels_it_would_take():
     assert "better scorer" in str(precision_cut(noise, 0.9, 0.95))
 
 
-def test_two_promises_leave_a_band_for_a_person_and_weights_void_them():
+def test_two_promises_leave_a_band_for_a_person_and_survive_weights():
     sample = population(np.random.default_rng(0), 20_000, [1])
     goal = DecisionSettings(precision_at_least=0.9, false_negative_rate_at_most=0.05)
     cuts = choose_thresholds(sample, goal)
     assert 0.8 < cuts.threshold < 0.85 and 0.19 < cuts.review_from < 0.05**0.5 and cuts.promise
     weighted = choose_thresholds(Sample.of(sample.scores, sample.labels, 1 + sample.scores), goal)
-    assert weighted.promise is None and "reweighted" in weighted.caveat
+    assert weighted.promise == cuts.promise
+
+
+@pytest.mark.parametrize("heavy", [0.02, 0.3])
+def test_a_precision_promise_holds_where_the_heavy_rows_are_the_wrong_ones(heavy):
+    """A share of the rows weighs five times as much, and is right only 0.85 times as often."""
+    rng, missed, made = np.random.default_rng(0), 0, 0
+    for _ in range(400):
+        p, is_heavy = rng.random(3000), rng.random(3000) < heavy
+        labels = rng.random(3000) < p * np.where(is_heavy, 0.85, 1)
+        cut = precision_cut(Sample.of(p, labels, 1 + 4 * is_heavy), 0.75, 0.95)
+        if not isinstance(cut, NoThreshold):
+            made += 1
+            missed += (1 + cut) / 2 * (1 - 0.15 * 5 * heavy / (1 + 4 * heavy)) < 0.75
+    assert made > 150 and missed <= 26
 
 
 def test_the_command_prints_the_bare_number():
@@ -197,6 +212,29 @@ def test_a_promise_in_the_flow_is_taken_on_the_calibration_role(live):
     write("quorabust.toml", "")
     refit = cli("recalibrate", "--labels", save(pairs(500, seed=4), "more.csv"))
     assert "precision of at least 0.6" in refit["decision_note"]
+
+
+def test_a_promise_survives_a_row_that_is_set_aside(live):
+    roles = exported_roles(1)
+    bridge = [(roles["train"]["question1"][0], roles["final_holdout"]["question1"][0], 0)]
+    grown = pl.concat([pairs(), pl.DataFrame(bridge, pairs().schema, orient="row")])
+    write("quorabust.toml", "[decision]\nprecision_at_least = 0.6\n")
+    version = cli("run", save(grown))["version"]
+    shown = cli("show", version)
+    assert shown["data"]["leftovers"]["joins_two_roles"] == 1
+    assert "precision of at least 0.6" in shown["decision_policy"]["promise"]
+
+
+def test_a_threshold_stays_unless_another_is_clearly_better():
+    def chosen(seed, standing):
+        sample = population(np.random.default_rng(seed), 1000, [1])
+        choosing = Choosing(DecisionSettings(), "tuning", "", standing)
+        return choose_policy(choosing, sample, None, None).threshold
+
+    # For these scores, F1 is highest at (3 - 5 ** 0.5) / 2, or 0.38.
+    assert len({chosen(seed, None) for seed in range(20)}) == 20
+    assert sum(chosen(seed, 0.38) == 0.38 for seed in range(20)) >= 19
+    assert all(0.25 < chosen(seed, 0.8) < 0.55 for seed in range(20))
 
 
 def test_a_promise_that_cannot_be_kept_refuses_the_version(live):

@@ -13,7 +13,7 @@ from quorabust.calibration.temperature import Choices, confidence, fit_temperatu
 from quorabust.decision.abstention import least_confidence, lowest_share
 from quorabust.kinds.intents.synthetic import generate_intents
 
-from helpers import cli, exported_roles, real_data, release, save, serving, write
+from helpers import cli, exported_roles, failed_gates, real_data, release, save, serving, write
 
 pytestmark = pytest.mark.usefixtures("prefect")
 LEXICAL = ("--kind", "intents", "--candidate", "lexical")
@@ -92,6 +92,39 @@ def test_a_new_mix_asks_for_labels_and_is_refitted_with_them(live):
     release(2)
     assert cli("status")["stale"] == []
     assert cli("diff", 1, 2, "--on", "traffic.csv")["flips"]["rows"] == 1500
+
+
+def test_answers_to_texts_out_of_scope_count_against_the_calibration():
+    cli("run", save(generate_intents(3000, other_share=0)), *LEXICAL)
+    release(1)
+
+    def mixed(rows, seed):
+        """Two in five read like a request that is in scope, and are none."""
+        texts = generate_intents(rows, seed, other_share=0)
+        stray = pl.int_range(pl.len()) % 5 < 2
+        return texts.with_columns(label=pl.when(stray).then(pl.lit("other")).otherwise("label"))
+
+    refit = cli("check", save(mixed(500, 1)), status=None)
+    assert (refit["calibration"]["verdict"], refit["triggers"]) == ("fail", ["evidence"])
+    unseen = mixed(3000, 2)
+    served = quorabust.load(version=2).predict(unseen["text"])
+    right = np.array(served.best_label) == unseen["label"].to_numpy()
+    assert np.mean(served.confidence) == pytest.approx(right.mean(), abs=0.05)
+    assert "threshold_found" in failed_gates(refit)
+
+
+def test_a_renamed_label_is_a_change_of_policy(live):
+    renamed = generate_intents(6000).with_columns(pl.col("label").replace("get_refund", "refund"))
+    result = cli("run", save(renamed), "--candidate", "lexical")
+    changes = {"added": ["refund"], "removed": ["get_refund"]}
+    assert result["label_changes"] == cli("diff", 1, 2)["label_changes"] == changes
+    assert cli("status")["stale"] == ["label_policy"]
+    release(2)
+    refusal = cli("rollback", status=3)
+    assert "retired: 'get_refund'" in refusal.stderr and refusal["next"] == "quorabust run SOURCE"
+    cli("recalibrate", "--version", 1, status=3)
+    cli("report", 2)
+    assert "The label set has changed" in Path("default-2.html").read_text()
 
 
 def test_a_new_label_policy_takes_new_judgements(live):

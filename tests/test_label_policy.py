@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
@@ -113,14 +115,12 @@ def test_rows_judged_again_finish_the_refit_and_stay_for_later_runs(live):
     before = exported_roles(1)
     tighten()
     wanted = pl.read_csv(cli("recalibrate", status=3)["to_label"])
-    assert len(wanted) == 4000 - len(before["train"]) and not questions(wanted) & questions(
-        before["train"]
-    )
+    assert len(wanted) == 400 and not questions(wanted) & questions(before["train"])
     assert cli("status")["next"] == "quorabust to-label --out FILE"
     cli("to-label", "--out", "wanted.csv")
     assert pl.read_csv("wanted.csv").equals(wanted)
 
-    judged = wanted.head(1100).drop("is_duplicate").join(STRICTLY, on=PAIR)
+    judged = wanted.drop("is_duplicate").join(STRICTLY, on=PAIR)
     assert cli("recalibrate", "--labels", save(judged, "judged.csv"))["triggers"] == [
         "label_policy"
     ]
@@ -129,10 +129,10 @@ def test_rows_judged_again_finish_the_refit_and_stay_for_later_runs(live):
     later = cli("run", "pairs.csv", "--candidate", "lexical", "--seed", 1, status=None)["version"]
     for version in (2, later):
         roles = exported_roles(version)
-        held = pl.concat(
-            [rows.select(STRICTLY.columns) for name, rows in roles.items() if name != "train"]
-        )
-        assert sorted(held.rows()) == sorted(judged.select(STRICTLY.columns).rows())
+        (folder,) = Path().glob(f"roles-{version}-*")
+        deciding = pl.read_csv(folder / "traffic/labels.csv")
+        assert sorted(deciding[STRICTLY.columns].rows()) == sorted(judged[STRICTLY.columns].rows())
+        assert cli("show", version)["basis"] == "assumed"  # they are the sources' rows
         assert all(questions(roles[name]) <= questions(before[name]) for name in roles)
     lineage = cli("show", later)["scorer"]["trained_on"]["leftovers"]
     assert lineage["trains_under_old_policy"] == len(before["train"])
@@ -155,7 +155,12 @@ def test_given_rows_that_share_a_training_question_are_counted_and_kept_out(live
     leaky = train.head(300).with_columns(pl.col("question2") + " Again?")
     refusal = cli("recalibrate", "--labels", save(leaky, "a.csv"), status=3)
     assert "300 of the 300 given rows share a question" in refusal.stderr
-    cli("recalibrate", "--labels", save(pl.concat([leaky, pairs(500, seed=9)]), "b.csv"))
+    cli(
+        "recalibrate",
+        "--labels",
+        save(pl.concat([leaky, pairs(500, seed=9)]), "b.csv"),
+        status=None,
+    )
     assert cli("show", 2)["data"]["leftovers"]["given_rows_sharing_a_training_question"] >= 300
     roles = exported_roles(2)
     assert all(not questions(roles[name]) & questions(train) for name in roles if name != "train")

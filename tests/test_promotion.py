@@ -11,13 +11,13 @@ from quorabust.metrics.probability import row_log_loss
 from quorabust.promotion import integrity, quality
 from quorabust.settings import GateSettings
 
-from helpers import artifact_path, cli, damage, release, sql, write
+from helpers import artifact_path, cli, damage, open_gates, pairs, release, save, sql, write
 
 pytestmark = pytest.mark.usefixtures("prefect")
 
 
 def failed(result):
-    return [gate["gate"] for gate in result["gates"] if not gate["passed"]]
+    return [gate["gate"] for gate in result["gates"] if gate["verdict"] == "fail"]
 
 
 def test_promotion_needs_an_approval(trained):
@@ -83,14 +83,54 @@ def test_rollback_and_withdraw_follow_the_life_cycle(challenger):
     assert [cli("history", "--at", t)["live"] for t in ("2000-01-01", between)] == [None, 2]
 
 
-def test_with_no_approval_required_a_rolled_back_scorer_still_waits(live):
-    write("quorabust.toml", "[approvals]\nrequired = 0\n")
-    assert cli("run", "pairs.csv", "--candidate", "lexical", "--seed", 1)["state"] == "live"
+def test_with_no_approval_required_a_rolled_back_scorer_still_waits():
+    rules = "[approvals]\nrequired = 0\n[roles]\nfinal_holdout = 0.4\n"
+    write("quorabust.toml", rules)
+    assert cli("run", save(pairs(8000)), "--candidate", "control")["state"] == "live"
+    assert cli("run", "pairs.csv", "--candidate", "lexical")["state"] == "live"
     cli("rollback")
-    assert cli("run", "pairs.csv", "--candidate", "lexical", "--seed", 1)["state"] == "no_change"
-    write("quorabust.toml", '[approvals]\nrequired = 0\n[calibration]\nmethod = "beta"\n')
-    assert cli("recalibrate", "--version", 2)["state"] == "awaiting_approval"
+    assert cli("run", "pairs.csv", "--candidate", "lexical")["state"] == "no_change"
+    write("quorabust.toml", f'{rules}[calibration]\nmethod = "beta"\n')
+    again = cli("recalibrate", "--version", 2)
+    assert again["state"] == "awaiting_approval" and not open_gates(again)
     assert cli("status")["live"] == 1
+
+
+def test_too_little_evidence_is_left_to_a_person():
+    write("quorabust.toml", "[approvals]\nrequired = 0\n")
+    result = cli("run", save(pairs(1000)))
+    assert result["state"] == "awaiting_approval" and "calibrated" in open_gates(result)
+    assert "too little evidence" in result["message"]
+    cli("promote", 1, status=3)
+    cli("status", "--check", status=3)
+    release(1)
+    cli("status", "--check")
+
+
+def test_a_newer_waiting_version_supersedes_an_older_until_that_is_evaluated_again(trained):
+    cli("approve", 1)
+    cli("run", "pairs.csv", "--candidate", "lexical", "--seed", 1)
+    assert [v["state"] for v in cli("list")["versions"]] == ["superseded", "awaiting_approval"]
+    assert [v["version"] for v in cli("status")["waiting"]] == [2]
+    assert cli("promote", 1, status=3)["next"] == "quorabust evaluate 1"
+    cli("evaluate", 1)
+    release(1)
+
+
+@pytest.mark.parametrize("is_live", [True, False])
+def test_a_scorer_that_is_no_better_makes_no_version(trained, is_live):
+    if is_live:
+        release(1)
+    result = cli("run", save(pl.concat([pairs(), pairs(40, seed=1)])))
+    assert (result["state"], result["version"]) == ("no_change", 1)
+    assert sql("SELECT count(*) FROM trainings") == [(4,)]
+
+
+def test_a_version_is_also_held_to_the_best_before_the_live_one(challenger):
+    release(2)
+    third = cli("run", "pairs.csv", "--candidate", "control", status=3)
+    assert {"no_worse_than_live", "no_worse_than_best"} <= set(failed(third))
+    assert "version 1, the best" in third["message"]
 
 
 def test_a_worse_version_is_refused_unless_the_trade_is_waived(live):
@@ -174,14 +214,31 @@ def calibrated_sample(rows=5000, seed=0, group_size=1):
 @pytest.mark.parametrize("group_size", [1, 20])
 def test_the_calibration_gate_allows_for_chance_and_for_groups(group_size):
     samples = [calibrated_sample(2000, seed, group_size) for seed in range(20)]
-    assert all(quality.is_calibrated(s, 2000, GateSettings()).passed for s in samples)
+    verdicts = [quality.is_calibrated(s, 2000, GateSettings()) for s in samples]
+    # In groups of twenty, they are only a hundred independent rows.
+    assert all(v.passed if group_size == 1 else v.inconclusive for v in verdicts)
+
+
+@pytest.mark.parametrize("rows", [100, 400])
+def test_a_map_that_is_off_by_twelve_points_never_passes_on_few_rows(rows):
+    for seed in range(60):
+        sample = calibrated_sample(rows, seed)
+        wrong = sample.rescored(sample.scores**1.63)  # the mean gap is 1/2 - 1/2.63
+        assert not quality.is_calibrated(wrong, rows, GateSettings()).passed
+
+
+@pytest.mark.parametrize(
+    ("ends", "passed", "inconclusive"),
+    [((-0.02, 0.005), True, False), ((-0.02, 0.03), False, True), ((0.002, 0.008), False, False)],
+)
+def test_no_worse_is_judged_on_the_bad_end_of_the_interval(ends, passed, inconclusive):
+    verdict = quality.no_worse("gate", "another", Interval(sum(ends) / 2, *ends))
+    assert (verdict.passed, verdict.inconclusive) == (passed, inconclusive)
 
 
 def test_the_calibration_gate_refuses_a_shifted_map():
     sample = calibrated_sample()
-    assert not quality.is_calibrated(
-        sample.rescored(sample.scores**1.5), 5000, GateSettings()
-    ).passed
+    assert quality.is_calibrated(sample.rescored(sample.scores**1.5), 5000, GateSettings()).failed
 
 
 def test_a_regression_in_one_segment_is_found_under_an_overall_gain():
@@ -198,11 +255,14 @@ def test_a_regression_in_one_segment_is_found_under_an_overall_gain():
 
 
 def test_missing_or_non_finite_evidence_fails():
-    assert not quality.no_worse_than_live(Interval(*[float("nan")] * 3), 0).passed
-    assert not quality.floors({"precision": None}, GateSettings(min_precision=0))[0].passed
+    assert quality.no_worse("gate", "another", Interval(*[float("nan")] * 3)).failed
+    assert quality.floors({"precision": None}, GateSettings(min_precision=0))[0].failed
 
 
 def test_a_shared_question_fails_the_roles_gate():
     a, b = pl.DataFrame({"left": [1], "right": [2]}), pl.DataFrame({"left": [3], "right": [1]})
     assert integrity.roles_disjoint({"train": [a, b]}).passed
     assert not integrity.roles_disjoint({"train": [a], "final_holdout": [b]}).passed
+    trained, repeat = a.with_columns(row=12), b.with_columns(row=31)
+    assert integrity.roles_disjoint({"train": [trained]}, traffic=repeat).passed
+    assert integrity.roles_disjoint({"train": [trained]}, traffic=trained).failed

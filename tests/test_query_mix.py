@@ -8,23 +8,34 @@ from quorabust.data import cells
 from quorabust.kinds.pairs.synthetic import generate_pairs
 from quorabust.metrics.probability import ece, excess_ece
 from quorabust.mix.sample import as_mix, draw
-from quorabust.mix.shift import find_shift
+from quorabust.mix.shift import Observed, find_shift
 
-from helpers import PAIR, PAIRS, cli, exported_roles, pairs, real_data, release, save, write
+from helpers import (
+    PAIR,
+    PAIRS,
+    cli,
+    exported_roles,
+    filled,
+    pairs,
+    rare_duplicates,
+    real_data,
+    release,
+    save,
+    sheet,
+    traffic,
+    true_ece,
+    write,
+)
 
 pytestmark = pytest.mark.usefixtures("prefect")
 COOKING = pairs(2500, topic="cooking")
-
-
-def traffic(rows):
-    return save(rows.drop("is_duplicate"), "traffic.csv")
 
 
 def shift(old, new):
     mixes = (
         as_mix(rows.with_columns(segment=pl.lit(None, pl.String)), PAIRS)[1] for rows in (old, new)
     )
-    return find_shift(*mixes, PAIRS, 0.1)
+    return find_shift(*map(Observed, mixes), PAIRS, 0.1)
 
 
 def test_the_same_population_raises_no_alarm():
@@ -76,38 +87,53 @@ def test_like_traffic_is_unchanged_and_little_traffic_is_insufficient(live):
     assert cli("status")["stale"] == []
 
 
-def test_labelled_traffic_tests_the_calibration_itself(live):
-    rows = pairs(2000, seed=1)
-    assert cli("check", save(rows, "a.csv"))["calibration"]["passed"]
-    result = cli("check", save(rows.with_columns(is_duplicate=0), "b.csv"), status=3)
-    assert (result["outcome"], result["calibration"]["passed"]) == ("needs_labels", False)
-
-
 def test_unknown_traffic_needs_labels_which_then_serve_every_later_run(challenger):
     cli("approve", 2)
     asked = cli("check", traffic(COOKING), status=3)
-    assert asked["outcome"] == "needs_labels" and "2,500 of 2,500" in asked["message"]
+    assert (asked["outcome"], asked["rows_to_label"]) == ("needs_labels", 400)
     assert (cli("status")["live"], cli("status")["stale"]) == (1, ["query_mix"])
     cli("promote", 2, status=3)
     assert cli("check", "traffic.csv", status=3)["outcome"] == "needs_labels"
     assert cli("run", "pairs.csv", status=3)["state"] == "needs_labels"
+    other = cli("recalibrate", "--labels", save(pairs(500, seed=1), "old.csv"), status=3)
+    assert "unlike the current query mix" in other["message"]
 
-    wanted = pl.read_csv(asked["to_label"]).drop("is_duplicate")
-    refit = cli("recalibrate", "--labels", save(wanted.join(COOKING, on=PAIR), "labels.csv"))
-    assert (len(wanted), refit["triggers"]) == (2000, ["query_mix"])
-    assert refit["holdout"]["ece"] < refit["live_holdout"]["ece"] / 2
+    refit = cli("recalibrate", "--labels", save(filled(sheet(), COOKING), "labels.csv"))
+    assert refit["triggers"] == ["query_mix"]
     release(3)
-
     later = cli("run", "pairs.csv", "--candidate", "lexical", "--seed", 2, status=None)
-    rows = exported_roles(later["version"])["calibration"]
-    cooking = rows.join(COOKING, on=PAIR, how="semi")
-    assert later["stale"] == [] and cooking["weight"].sum() / rows["weight"].sum() > 0.95
+    assert (later["stale"], later["judged_on"]) == ([], "traffic")
+    unseen = pairs(4000, seed=1, topic="cooking")
+    assert max(true_ece(unseen, v) for v in (3, later["version"])) < true_ece(unseen, 1) - 0.02
 
     back = cli("check", traffic(pairs(2000, seed=1)))
     assert back["outcome"] == "refitted" and "earlier mix" in back["message"]
-    rows = exported_roles(back["version"])["calibration"]
-    assert rows.join(COOKING, on=PAIR, how="semi")["weight"].sum() / rows["weight"].sum() < 0.05
+    assert exported_roles(back["version"])["calibration"].join(COOKING, on=PAIR).is_empty()
     assert cli("rollback", "--to", 1)["live"] == 1
+
+
+def test_rarer_duplicates_show_in_the_scores_and_a_blend_of_labelled_mixes_needs_no_labels(live):
+    asked = cli("check", traffic(rare_duplicates()), status=3)
+    assert asked["shift"]["text_distance"] < 0.1 < -asked["shift"]["scores"]["effect"]
+    assert asked["outcome"] == "needs_labels" and "estimate" not in asked.json
+    cli("recalibrate", "--labels", save(filled(sheet(), rare_duplicates()), "labels.csv"))
+    release(2)
+    assert true_ece(rare_duplicates(4000, seed=2)) < 0.03
+
+    cli("check", traffic(COOKING), status=3)
+    cli("recalibrate", "--labels", save(filled(sheet(), COOKING), "labels.csv"))
+    release(3)
+    blend = pl.concat([rare_duplicates(1500, seed=3), pairs(1000, seed=3, topic="cooking")])
+    refit = cli("check", traffic(blend), status=None)
+    assert (refit["outcome"], refit["basis"]) == ("refitted", "assumed")
+    shares = cli("show", refit["version"])["calibration"]["labelled_mixes"]
+    assert sorted(shares.values())[-2:] == pytest.approx([0.4, 0.6], abs=0.1)
+
+
+def test_a_fifth_of_another_topic_is_never_refitted_without_labels():
+    cli("run", save(pairs(1200)))
+    blend = pl.concat([pairs(1600, seed=1), COOKING[:400]])
+    assert cli("check", traffic(blend), status=3)["outcome"] == "needs_labels"
 
 
 @pytest.mark.slow
@@ -165,14 +191,11 @@ def test_moved_segment_shares_are_refitted_with_no_new_labels():
     assert cli("check", traffic(unknown), status=3)["outcome"] == "needs_labels"
 
 
-def test_arrivals_stand_in_for_traffic_only_until_there_is_some(live):
+def test_arrivals_never_become_the_mix(live):
     mix = cli("status")["query_mix"]
-    grown = pl.concat([pairs(), COOKING])
-    result = cli("run", save(grown))
-    assert result["stale"] == [] and cli("status")["stale"] == ["query_mix"]
-    cli("check", traffic(pairs(2000, seed=1)))
-    cli("run", save(pl.concat([grown, pairs(2000, seed=5, topic="cooking")])), status=None)
-    assert cli("status")["query_mix"] == mix
+    alike = pairs(4000, seed=1).filter(pl.col("question1").str.starts_with("How"))
+    assert not cli("run", save(pl.concat([pairs(), alike])))["held"]
+    assert (cli("status")["query_mix"], cli("status")["stale"]) == (mix, [])
 
 
 def test_the_holdout_budget_counts_scorers_warns_and_never_blocks(challenger):

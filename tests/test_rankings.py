@@ -13,7 +13,18 @@ from quorabust.kinds.rankings.synthetic import generate_rankings
 from quorabust.metrics.ordering import by_query
 from quorabust.metrics.probability import ece
 
-from helpers import cli, exported_roles, failed_gates, release, save, serving, write
+from helpers import (
+    cli,
+    exported_roles,
+    failed_gates,
+    filled,
+    release,
+    save,
+    serving,
+    sheet,
+    traffic,
+    write,
+)
 
 pytestmark = pytest.mark.usefixtures("prefect")
 RANKINGS, SCORES = ("--kind", "rankings"), ["bm25", "similarity"]
@@ -156,6 +167,24 @@ def test_a_new_mix_and_a_new_cut_are_refitted(live):
     refit = cli("recalibrate", "--labels", save(long), status=None)
     assert refit["triggers"] == ["query_mix"]
     assert refit["holdout"]["ece"] < refit["live_holdout"]["ece"] / 2
+
+
+def test_fewer_relevant_documents_take_forty_queries_even_with_no_document_ids(live):
+    def thinned(queries, seed):
+        rows = generate_rankings(queries, seed).drop("doc_id")
+        return rows.filter((pl.col("grade") == 0) | (pl.int_range(pl.len()) % 5 == 0))
+
+    world, unseen = thinned(600, 5), thinned(1000, 6)
+    assert cli("check", traffic(world, "grade"), status=3)["shift"]["scores"]["effect"] < -0.1
+    wanted = sheet()
+    assert wanted["query_id"].n_unique() == 40
+    labels = filled(wanted, world, ["query_id", *SCORES], "grade")
+    assert cli("recalibrate", "--labels", save(labels))["verified_labels"] == len(wanted)
+    stale, refitted = (
+        ece(Sample.of(predicted(unseen, v).probs, unseen["grade"] > 0)) for v in (1, 2)
+    )
+    assert refitted < 0.03 < stale / 2
+    assert cli("run", "results.csv", status=None)["judged_on"] == "traffic"
 
 
 def test_better_order_does_not_excuse_worse_calibration(live):

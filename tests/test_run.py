@@ -120,7 +120,9 @@ def test_a_useless_model_is_refused():
     noise = pairs().with_columns(pl.col("is_duplicate").shuffle(0))
     result = cli("run", save(noise), status=3)
     assert result["state"] == "refused"
-    assert [gate["gate"] for gate in result["gates"] if not gate["passed"]] == ["beats_base_rate"]
+    assert [gate["gate"] for gate in result["gates"] if gate["verdict"] == "fail"] == [
+        "beats_base_rate"
+    ]
     assert cli("run", "pairs.csv", status=3)["version"] == 1
     cli("approve", 1, status=3)
     cli("promote", 1, status=3)
@@ -194,7 +196,9 @@ def test_the_demo_tells_its_story_and_touches_no_other_workspace(monkeypatch):
     monkeypatch.setenv("QUORABUST_REGISTRY_URL", "sqlite:///team.db")
     result = cli("demo")
     _, stale, refitted = result["holdout"].values()
-    assert result["live"] == 2 and refitted["ece"] < stale["ece"] / 2
+    assert result["live"] == 2 and refitted["rows"] == 400
+    before, after = result["truth"].values()
+    assert after["ece"] < 0.025 and stale["ece_low"] < before["ece"] < stale["ece_high"]
     assert "query mix" in result["refusal"]
     assert not Path("team.db").exists()
 

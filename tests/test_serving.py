@@ -16,7 +16,22 @@ from quorabust.serving.batcher import Batcher
 from quorabust.serving.query import Query
 
 import services
-from helpers import PAIR, artifact_path, cli, damage, pairs, release, serving, write
+from helpers import (
+    PAIR,
+    artifact_path,
+    cli,
+    damage,
+    filled,
+    pairs,
+    rare_duplicates,
+    release,
+    save,
+    serving,
+    sheet,
+    traffic,
+    write,
+)
+from services import wait_until
 
 ONE = {
     "question1": ["How do I reset the Kobalu app?"],
@@ -59,7 +74,8 @@ def test_a_response_is_pythons_and_can_be_traced_later(live):
     assert "calibration role" in cli("explain", served["request_id"], text=True).stdout
     assert not any(b"Kobalu" in path.read_bytes() for path in Path(".quorabust").glob("decisions*"))
     cli("explain", "no such request", status=1)
-    assert "traffic_sample" in cli("check", "served:", status=1).stderr
+    checked = cli("check", "served:")
+    assert checked["outcome"] == "unchanged" and checked["shift"]["text_distance"] is None
 
 
 def test_changes_of_version_are_followed_under_load_and_faults_are_survived(challenger):
@@ -165,6 +181,20 @@ def test_a_bundle_is_served_behind_a_key_and_within_limits(live):
         for content in (bytes(17 << 20), iter([bytes(1 << 20)] * 17)):
             assert client.post("/predict", content=content).status_code == 413
     assert cli("explain", served["request_id"])["lineage"] is None
+
+
+def test_the_decision_log_alone_shows_that_duplicates_have_become_rare(live):
+    with serving() as client:
+        assert client.get("/ready").json()["basis"] == "assumed"
+        client.post("/predict", json=body(rare_duplicates()))
+        wait_until(lambda: cli("check", "served:", status=None).status == 3, "the decisions")
+        wait_for(client, stale=True)
+        assert cli("status")["next"] == "quorabust check TRAFFIC"
+        cli("check", traffic(rare_duplicates()), status=3)
+        cli("recalibrate", "--labels", save(filled(sheet(), rare_duplicates()), "labels.csv"))
+        release(2)
+        wait_for(client, stale=False, basis="verified", verified_labels=400)
+        assert client.get("/ready").json()["last_check"] == cli("status")["last_check"]
 
 
 def test_sampled_traffic_feeds_the_check_and_old_entries_expire(live):

@@ -57,6 +57,7 @@ class Leftovers(BaseModel, frozen=True):
     trains_under_old_policy: int
     given_rows_sharing_a_training_question: int
     may_only_train_but_held_out: int
+    delivered_rows_that_train: int
     pinned_rows_that_keep_an_earlier_role: int
 
 
@@ -237,6 +238,7 @@ class Freezer:
             joins_two_roles=int((unused["reason"] == "joins_two_roles").sum()),
             held_out_under_old_policy=int((unused["reason"] == "old_policy").sum()),
             may_only_train_but_held_out=int((unused["reason"] == "may_only_train").sum()),
+            delivered_rows_that_train=roles["train"]["given"].count(),
             successor_rows=int((unused["reason"] == "successor").sum()),
             trains_under_old_policy=int((~roles["train"]["current"]).sum()),
             given_rows_sharing_a_training_question=int(ledger.touch_training(given).sum()),

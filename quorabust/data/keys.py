@@ -8,11 +8,13 @@ import polars as pl
 from xxhash import xxh3_64_intdigest
 
 from quorabust.arrays import Floats, Keys
-from quorabust.data.cells import computed, normalised
+from quorabust.data.cells import TEXT, computed_with, normalised
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _SCRAMBLE = np.uint64(0xBF58476D1CE4E5B9)
 FOLDED = normalised("NFKC").str.to_lowercase()
+_WRITTEN = FOLDED.str.replace_all(r"\s{2,}|[^\S ]", " ").str.strip_chars()
+_LETTERS = TEXT.str.replace_all(r"[^\w ]+", "").cast(pl.Binary)
 
 
 def hashes(texts: pl.Series) -> Keys:
@@ -41,18 +43,22 @@ def text_keys(texts: pl.Series) -> tuple[Keys, Keys]:
     ignores punctuation and spaces too, and keeps roles apart. It may join "C++" with "C#",
     which costs nothing, but it never parts two texts that a scorer can't tell apart.
     """
-    written = computed(texts, FOLDED.str.replace_all(r"\s{2,}|[^\S ]", " ").str.strip_chars())
-    letters = written.str.replace_all(r"[^\w ]+", "").cast(pl.Binary).to_list()
-    bare = [text.replace(b" ", b"") for text in letters]
-    exact = hashes(written)
-    question = np.fromiter(map(xxh3_64_intdigest, bare), np.uint64)
-    only_symbols = question == xxh3_64_intdigest(b"")
-    return exact, np.where(only_symbols, exact, question)
+    written, letters = computed_with(texts, _WRITTEN, _LETTERS)
+    return hashes(written), _question_keys(written, letters)
 
 
 def question_keys(rows: pl.DataFrame, inputs: tuple[str, ...]) -> Keys:
     """A row of keys for each of `inputs`."""
-    return text_keys(pl.concat([rows[name] for name in inputs]))[1].reshape(len(inputs), -1)
+    texts = pl.concat([rows[name] for name in inputs])
+    return _question_keys(*computed_with(texts, _WRITTEN, _LETTERS)).reshape(len(inputs), -1)
+
+
+def _question_keys(written: pl.Series, letters: pl.Series) -> Keys:
+    bare = [text.replace(b" ", b"") for text in letters.to_list()]
+    keys = np.fromiter(map(xxh3_64_intdigest, bare), np.uint64, len(bare))
+    if len(only_symbols := np.flatnonzero(keys == xxh3_64_intdigest(b""))):
+        keys[only_symbols] = hashes(written.gather(only_symbols))
+    return keys
 
 
 def with_keys(rows: pl.DataFrame, inputs: tuple[str, ...]) -> pl.DataFrame:

@@ -12,11 +12,11 @@ from quorabust.arrays import Floats, Sample, codes, effective_size, totals
 from quorabust.metrics.bootstrap import DRAWS, Interval
 from quorabust.metrics.probability import BINS, ece, equal_width_bins
 
-# A pattern says in which bins the probabilities are too high. Real errors change sign at most
-# once, so those few patterns get half of the risk, and all of the others share the rest.
+# A pattern says in which bins the probabilities are too high. Most real errors have one sign, or
+# change it once, so those few patterns get most of the risk, and all of the others share the rest.
 _PATTERNS = np.array(list(itertools.product((-1.0, 1.0), repeat=BINS)))
-_IS_SMOOTH = np.count_nonzero(np.diff(_PATTERNS), axis=1) <= 1
-_SHARING = 2 * np.where(_IS_SMOOTH, _IS_SMOOTH.sum(), (~_IS_SMOOTH).sum())
+_TURNS = np.minimum(np.count_nonzero(np.diff(_PATTERNS), axis=1), 2)
+_SHARE_OF_RISK = (np.array([0.5, 0.3, 0.2]) / np.bincount(_TURNS))[_TURNS]
 
 
 def least_ece(sample: Sample, risk: float) -> float:
@@ -25,13 +25,13 @@ def least_ece(sample: Sample, risk: float) -> float:
     errors = np.sqrt(np.einsum("ki,ij,kj->k", _PATTERNS, covariance, _PATTERNS))
     freedom = max(effective_size(totals(codes(sample.groups), sample.weights)) - 1, 1)
     # The gaps added up under any pattern are at most the ECE, and are measured without bias.
-    bounds = _PATTERNS @ gaps - errors * -scipy.special.stdtrit(freedom, risk / _SHARING)
+    bounds = _PATTERNS @ gaps - errors * -scipy.special.stdtrit(freedom, risk * _SHARE_OF_RISK)
     return max(float(bounds.max()), 0.0)
 
 
 def greatest_ece(sample: Sample, risk: float) -> float:
     """The true ECE is above this in at most a share `risk` of samples."""
-    measured, covariance = ece(sample), _gaps(sample)[1]
+    measured, (gaps, covariance) = ece(sample), _gaps(sample)
     noise = np.random.default_rng(0).multivariate_normal(
         np.zeros(BINS), covariance, DRAWS, method="eigh", check_valid="ignore"
     )
@@ -42,7 +42,8 @@ def greatest_ece(sample: Sample, risk: float) -> float:
         middle = (low + high) / 2
         plausible = np.mean(np.abs(middle * shape + noise).sum(axis=1) <= measured) >= risk
         low, high = (middle, high) if plausible else (low, middle)
-    return high
+    # Few rows may happen to look better than any map could; the mean gap's bound stands even then.
+    return max(high, float(abs(gaps.sum()) - scipy.special.ndtri(risk) * np.sqrt(covariance.sum())))
 
 
 def ece_interval(sample: Sample) -> Interval:

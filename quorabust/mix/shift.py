@@ -11,6 +11,8 @@ from quorabust.mix.scores import ScoreShift, compare_scores
 from quorabust.mix.separation import Contrast
 
 _SHOWN = 5
+# About what halving the share of positives does to the scores, in standard deviations.
+_TOO_COARSE = 0.25
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ class Shift(BaseModel, frozen=True):
             f"  Rows: {'not compared, for want of text' if self.text_distance is None else text}",
             f"  Scores: {self.scores or 'not compared, for want of rows that can be scored'}",
         ]
+        if not self.moved and self.scores and self.scores.needed_effect > _TOO_COARSE:
+            lines.append("  That is too little evidence to see any but a large move of the scores.")
         for title, movements in (("Segments", self.segments), ("Text", self.traits)):
             if movements:
                 lines.append(f"  {title}: {'; '.join(map(str, movements))}")

@@ -72,7 +72,8 @@ def uncovered_share(rows: pl.DataFrame, mix: pl.DataFrame) -> float:
 def _best_shares(traffic: Observed, known: Mapping[str, Observed], kind: Kind) -> dict[str, float]:
     """By matching the histogram of scores, and the traits in which the labelled mixes differ."""
     sides = [*known.values(), traffic]
-    tables = [_common(each.rows, kind) for each in sides if each.rows is not None]
+    assert traffic.rows is not None
+    tables = [_like(each.rows, traffic.rows, kind) for each in sides if each.rows is not None]
     rows = pl.concat(table.with_columns(side=k) for k, table in enumerate(tables))
     traits, side = kind.profile(rows).traits, rows["side"].to_numpy()
     shares = np.array([traits[side == k].mean(axis=0) for k in range(len(sides))])
@@ -96,9 +97,9 @@ def _histogram(scores: pl.DataFrame) -> Floats:
     return histogram
 
 
-def _common(rows: pl.DataFrame, kind: Kind) -> pl.DataFrame:
-    names = (kind.features or ()) if feature_names(rows) else ()
-    return with_features(rows, names).select(*kind.inputs, "segment", "left", "right", "row")
+def _like(rows: pl.DataFrame, traffic: pl.DataFrame, kind: Kind) -> pl.DataFrame:
+    rows = with_features(rows, feature_names(traffic))
+    return rows.select(*kind.inputs, "segment", "left", "right", "row")
 
 
 def _blend(
@@ -123,7 +124,7 @@ def _blend(
         ]
     )
     rows = together(
-        [_common(p.rows, kind).with_columns(weight=1.0) for p in parts if p.rows is not None]
+        [_like(p.rows, traffic, kind).with_columns(weight=1.0) for p in parts if p.rows is not None]
     )
     # The classifier takes no weights, so rows, or whole queries, are thinned in their place.
     keys = rows["left" if kind.unit else "row"].to_numpy()

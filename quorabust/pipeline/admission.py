@@ -42,6 +42,8 @@ from quorabust.serving.predictor import Predictor
 # So many of a mix's labels only ever judge. Scorers learn from this share of those beyond.
 _PLENTY, _LEARNING_SHARE = 1000, 0.65
 _MOSTLY = 0.9
+_CHANCE_REPEATS = 3
+# Keeps these lots apart from others that are drawn on the same keys.
 _LEARNING = 1
 
 
@@ -69,7 +71,8 @@ class Admitted:
 
     @property
     def news(self) -> str:
-        return self.finding.sentence if self.finding.verdict == "fail" else self.note
+        said = "" if self.finding.verdict == "skipped" else self.finding.sentence
+        return f"{said}\n{self.note}".strip()
 
 
 def admit_for_refit(run: Run, batch: Batch) -> Admitted:
@@ -237,6 +240,8 @@ def _deliver(
         )
         _record(model, add(model.db, delivery), model.db.get_one(t.Version, version_id), finding)
     note = ""
+    if finding.verdict == "inconclusive":
+        note = f"More labels may settle it: `{model.command('to-label --out FILE')}`."
     if mix != today and finding.verdict != "fail":
         note = (
             f"The rows of {batch.name} are unlike the current query mix, so their labels can't "
@@ -353,11 +358,17 @@ def _claims(predictor: Predictor, rows: pl.DataFrame) -> Sample:
 def _to_learn_from(
     rows: pl.DataFrame, earlier: pl.DataFrame | None, since: int | None, kind: Kind
 ) -> pl.Series:
-    """Whole components, by lot, so that the labels which are left to judge stay a fair sample."""
+    """By lot, so that the labels which are left to judge stay a fair sample.
+
+    Rows that came as a burst about one question stay together. Two or three that share one are
+    chance repeats, as later traffic will have, so they are drawn apart.
+    """
     have, more = 0, label_count(rows, kind)
     if earlier is not None:
         have = label_count(earlier.filter(pl.col("given") >= (since or 0), use="judge"), kind)
     share = _LEARNING_SHARE * min(max(have + more - _PLENTY, 0) / more, 1)
     groups = independent_groups(rows, kind.unit is not None)
-    first = rows.with_columns(group=groups).select(pl.col("row").min().over("group"))
-    return pl.Series(lots(first.to_series().to_numpy(), _LEARNING) < share)
+    together = (pl.len().over("group") > _CHANCE_REPEATS) | (kind.unit is not None)
+    key = pl.when(together).then(pl.col("row").min().over("group")).otherwise("row")
+    keys = rows.with_columns(group=groups).select(key).to_series().to_numpy()
+    return pl.Series(lots(keys, _LEARNING) < share)

@@ -80,7 +80,8 @@ class Observer:
             return Observed(None, rows if is_ours else None)
         with cached_vectors(VectorCache(store)):
             if is_from_sources(self.model, mix.digest):
-                return Observed(rows, self._sources_scores(repeat_share))
+                # The sources grow, so it is the rows behind this version that traffic must be like.
+                return self._of_split(self.version.weighting.split, repeat_share)
             if self.is_scored_as_today(mix):
                 return self.of_rows(rows)
             # Its rows hold the scores of an earlier external version, so its labelled ones serve.
@@ -91,11 +92,14 @@ class Observer:
             return Observed(rows, self._scores(self.untrained(judged)))
 
     def of_sources(self, repeat_share: float | None) -> Observed:
+        """Today's, which a refit would be fitted on."""
         assert self.model.head
-        store, kind = self.run.workspace.store, self.run.kind
-        rows = draw([get_table(store, self.model.head.audit.usable)], kind, 4 * kind.mix_rows)
-        with cached_vectors(VectorCache(store)):
-            return Observed(rows, self._sources_scores(repeat_share))
+        with cached_vectors(VectorCache(self.run.workspace.store)):
+            return self._of_split(self.model.head, repeat_share, 4 * self.run.kind.mix_rows)
+
+    def _of_split(self, split: t.Split, repeat_share: float | None, size: int = 0) -> Observed:
+        rows = draw([get_table(self.run.workspace.store, split.audit.usable)], self.run.kind, size)
+        return Observed(rows, self._held_out_scores(split, repeat_share))
 
     def compare(self, traffic: Observed) -> Comparison:
         """With the current mix, and if that is not it, with those known before."""
@@ -115,6 +119,9 @@ class Observer:
 
         current, *earlier = self._known_mixes()
         shift = against(current)
+        is_blind = shift.text_distance is None and shift.scores is None
+        if is_blind and traffic.rows is None:
+            return Comparison("insufficient")
         if not shift.moved:
             return Comparison("unchanged", shift, current.digest)
         # Scores alone can't tell one topic from another, so they restore only the version's mix.
@@ -144,14 +151,13 @@ class Observer:
         split = model.db.scalar(before.order_by(t.Split.id.desc()).limit(1))
         return (split.external_version if split else None) == model.external_version
 
-    def _sources_scores(self, repeat_share: float | None) -> pl.DataFrame | None:
+    def _held_out_scores(self, split: t.Split, repeat_share: float | None) -> pl.DataFrame | None:
         """Of held-out rows, since a sample of the sources is mostly training rows.
 
         Repeats score higher, so withheld training rows stand beside them, as many as in traffic.
         """
         store, training = self.run.workspace.store, self.version.training
-        assert self.model.head
-        if (rows := self.untrained(held_out_rows(store, self.model.head))).is_empty():
+        if (rows := self.untrained(held_out_rows(store, split))).is_empty():
             return None
         rows = rows.with_columns(linked=is_linked(self.grouped(rows)))
         rows = draw([rows], self.run.kind)

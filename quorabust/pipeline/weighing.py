@@ -23,7 +23,8 @@ from quorabust.registry.model_state import ModelState
 
 # Among the labelled mixes, the name of the sources' own rows.
 SOURCES = "sources"
-_LEAST_TUNING_ROWS = 100
+# With fewer of the traffic's rows to tune on, the sources' pick the scorer more surely.
+_LEAST_TUNING_ROWS = 300
 _WEIGHT = pl.col("weight")
 _IS_SOURCED = pl.col("given").is_null()
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from quorabust.arrays import Floats, Ints, Sample, effective_size
+from quorabust.arrays import Ints, Sample, effective_size
 from quorabust.calibration.segments import rows_by_segment
 from quorabust.data.features import FEATURES
 from quorabust.kinds.outcomes import Judged, Scores
 from quorabust.metrics.bootstrap import mean_interval
 from quorabust.metrics.probability import ece, reliability
-from quorabust.metrics.ranking import roc_auc
+from quorabust.metrics.ranking import pr_auc, roc_auc
 from quorabust.metrics.summary import Metrics
 from quorabust.promotion import quality
 from quorabust.promotion.throughput import timed_scores
@@ -26,12 +26,11 @@ from quorabust.settings import GateSettings
 class Examination:
     """`metrics` is keyed by subject and segment; None stands for all rows.
 
-    `predictions` has each subject's rows, with their place `at` in the holdout. `served` is what
-    the version itself gives those rows, where its predictions are from out of fold.
+    `predictions` has each subject's rows, with their place `at` in the holdout. Where `prob` is
+    from out of fold, `served` is what the subject itself gives the row.
     """
 
     predictions: pl.DataFrame = field(default_factory=pl.DataFrame)
-    served: Floats = field(default_factory=lambda: np.empty(0))
     metrics: dict[tuple[str, str | None], Metrics] = field(default_factory=dict)
     verdicts: list[Verdict] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)
@@ -104,8 +103,7 @@ def _sit(
     unseen: pl.DataFrame | None,
 ) -> _Paper:
     outcomes, (scores, rate) = predictor.outcomes, timed_scores(predictor.score, rows)
-    if subject == "version":
-        result.served = scores.probs
+    served = scores.probs
     if unseen is not None:
         probs = rows.select("row").join(
             unseen.unique("row"), on="row", how="left", maintain_order="left"
@@ -116,6 +114,10 @@ def _sit(
     judged = outcomes.judge(rows, scores)
     sample = judged.sample
     measured = outcomes.measure(rows, scores, predictor.decision.cuts)
+    if unseen is not None and "roc_auc" in measured:
+        # Each fold has a map of its own, which jumbles an order that is never served jumbled.
+        ordered = sample.rescored(served)
+        measured |= {"roc_auc": roc_auc(ordered), "pr_auc": pr_auc(ordered)}
     result.metrics[subject, None] = {**measured, "rows_per_second": rate}
     segments = {
         name: found
@@ -128,6 +130,7 @@ def _sit(
     answers = rows.select("at", "group", subject=pl.lit(subject)).with_columns(
         raw=scores.raw,
         prob=scores.probs,
+        served=served,
         positive=sample.labels,
         weight=sample.weights,
         loss=judged.losses,

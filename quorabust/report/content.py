@@ -13,7 +13,7 @@ from quorabust.kinds import get_kind
 from quorabust.metrics.assessment import assess, intervals
 from quorabust.metrics.bootstrap import Interval, mean_interval
 from quorabust.metrics.probability import ece
-from quorabust.metrics.ranking import pr_auc
+from quorabust.metrics.ranking import pr_auc, roc_auc
 from quorabust.metrics.summary import Metrics, at_threshold
 from quorabust.mix.shift import Shift
 from quorabust.presentation import METRIC_NAMES, basis_text, ends_of, label_changes_text
@@ -153,6 +153,13 @@ def _with_intervals(answers: pl.DataFrame, measured: views.View) -> dict[str, An
     spans = intervals(sample, measure) | {
         "log_loss": mean_interval(sample, answers["loss"].to_numpy())
     }
+    if (
+        "served" in answers.columns
+        and "f1" in measured
+        and not answers["served"].equals(answers["prob"])
+    ):
+        ordered = scored(answers, answers["served"].to_numpy())
+        spans |= intervals(ordered, lambda rows: {"roc_auc": roc_auc(rows), "pr_auc": pr_auc(rows)})
     # Resampling flatters ECE and a rate of few rows, so the recorded intervals take their place.
     spans |= {
         name: Interval(measured[name], *ends)

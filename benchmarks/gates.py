@@ -7,7 +7,7 @@ it on the grown data's holdout, through the same freeze, calibration and gates a
 """
 
 import sys
-from collections import Counter
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,13 +23,15 @@ from quorabust.data.ledger import Ledger
 from quorabust.data.policy import declare
 from quorabust.data.snapshot import take_snapshot
 from quorabust.data.sources import open_sources
+from quorabust.decision.served import Choosing
 from quorabust.kinds import get_kind
 from quorabust.kinds.scorer import Lesson
 from quorabust.promotion.examination import examine
+from quorabust.promotion.verdicts import Verdict
 from quorabust.serving.predictor import Predictor
 from quorabust.settings import Settings
 
-from harness import show
+from harness import show_all
 
 KIND, SETTINGS = get_kind("pairs"), Settings()
 POLICIES = Policies([declare([], "default")])
@@ -39,10 +41,13 @@ def build(frozen: Frozen, seed: int, share_of_train: float = 1.0) -> Predictor:
     train, tuning, rows = (frozen.roles[name] for name in ("train", "tuning", "calibration"))
     train, outcomes = train.sample(fraction=share_of_train, seed=seed), KIND.outcomes
     scorer = KIND.scorer_class("lexical").fit(Lesson(train, tuning, Settings(seed=seed)))
-    evidence = outcomes.evidence(scorer, rows, "", Binding("", "", ""))
-    calibration = fit_calibration(evidence, SETTINGS.calibration)
-    scores = outcomes.score(scorer, calibration, tuning)
-    policy = outcomes.choose_policy(SETTINGS.decision, tuning, scores, "", evidence, calibration)
+    labelled = outcomes.scored_rows(scorer, rows, "", Binding("", "", ""))
+    calibration = fit_calibration(labelled, SETTINGS.calibration)
+    scores, choosing = (
+        outcomes.score(scorer, calibration, tuning),
+        Choosing(SETTINGS.decision, "tuning", ""),
+    )
+    policy = outcomes.choose_policy(choosing, tuning, scores, labelled, calibration)
     return Predictor(KIND, scorer, calibration, policy, "")
 
 
@@ -52,8 +57,8 @@ def with_broken_map(predictor: Predictor) -> Predictor:
     return replace(predictor, calibration=predictor.calibration.model_copy(update={"map": doubled}))
 
 
-def trial(rows: pl.DataFrame, seed: int) -> list[str]:
-    """The challengers that pass."""
+def trial(rows: pl.DataFrame, seed: int) -> dict[str, str]:
+    """Each challenger's worst verdict."""
     first = Freezer(KIND, POLICIES, SETTINGS.roles, seed, Ledger()).freeze(
         rows[: len(rows) * 4 // 5]
     )
@@ -69,7 +74,13 @@ def trial(rows: pl.DataFrame, seed: int) -> list[str]:
         name: examine({"version": version, "live": live}, holdout, 0, SETTINGS.gates)
         for name, version in challengers.items()
     }
-    return [name for name, result in results.items() if all(v.passed for v in result.verdicts)]
+    return {name: worst(result.verdicts) for name, result in results.items()}
+
+
+def worst(verdicts: list[Verdict]) -> str:
+    if any(verdict.failed for verdict in verdicts):
+        return "fail"
+    return "pass" if all(verdict.passed for verdict in verdicts) else "inconclusive"
 
 
 if __name__ == "__main__":
@@ -77,8 +88,8 @@ if __name__ == "__main__":
     with open_sources([str(Path(sys.argv[1]) / "quora.csv")], SETTINGS) as sources:
         usable = audit_snapshot(take_snapshot(sources, KIND, SETTINGS.input), KIND).usable
     for size in (10_000, 100_000):
-        passes: Counter[str] = Counter()
+        verdicts: dict[str, list[str]] = defaultdict(list)
         for seed in range(trials):
-            passes.update(trial(usable.sample(size, shuffle=True, seed=seed), seed))
-        for name in ("an honest retrain", "trained on a tenth", "a broken calibration"):
-            show(f"{size:,} rows, {name}: passes", f"{passes[name]} of {trials}")
+            for name, verdict in trial(usable.sample(size, shuffle=True, seed=seed), seed).items():
+                verdicts[f"{size:,} rows, {name}"].append(verdict)
+        show_all(verdicts)

@@ -176,8 +176,11 @@ def saved(rows: pl.DataFrame, path: Path) -> Path:
 def show_holdouts(title: str, runs: list[dict[str, Any]], *metrics: str) -> None:
     for metric in metrics:
         show(f"{title}, {metric}", spread([run["holdout"][metric] for run in runs]))
-    failed = [gate["gate"] for run in runs for gate in run["gates"] if not gate["passed"]]
-    show(f"{title}, failed gates", ", ".join(failed) or "none")
+    gates = [gate for run in runs for gate in run["gates"] if not gate["passed"]]
+    show(
+        f"{title}, gates not passed",
+        ", ".join(f"{g['gate']} {g['verdict']}" for g in gates) or "none",
+    )
 
 
 def run_scenarios(*scenarios: Callable[[Path], None]) -> None:

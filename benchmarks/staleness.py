@@ -5,6 +5,8 @@
 The folder holds quora.csv, medical.csv and stsb.csv. Figures are means over seeds 0 to 4.
 """
 
+from collections import defaultdict
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -12,17 +14,24 @@ import polars as pl
 
 from quorabust import load
 from quorabust.arrays import Sample
-from quorabust.data import cells
 from quorabust.data.graph import QuestionGraph
 from quorabust.data.keys import with_keys
 from quorabust.kinds import get_kind
 from quorabust.kinds.pairs.synthetic import generate_pairs
 from quorabust.metrics.probability import ece, excess_ece
-from quorabust.mix.sample import as_mix, draw
-from quorabust.mix.shift import find_shift
-from quorabust.settings import MixSettings
 
-from harness import SEEDS, quorabust, run_scenarios, saved, show, spread, workspace
+from harness import (
+    SEEDS,
+    copy_of,
+    quorabust,
+    run_scenarios,
+    saved,
+    show,
+    show_all,
+    spread,
+    workspace,
+)
+from truth import Truth, check, live_model, read_pairs
 
 KIND = get_kind("pairs")
 PAIR = list(KIND.inputs)
@@ -36,53 +45,25 @@ def predicted(rows: pl.DataFrame, version: int | None = None) -> Sample:
 
 
 def alarms(data: Path) -> None:
-    """Unseen traffic shares no question with the rows that set the mix."""
-    quora, medical = (
-        pl.read_csv(data / name).select(*PAIR, segment=pl.lit(None, pl.String))
-        for name in ("quora.csv", "medical.csv")
-    )
+    """Here the traffic shares no question with the labelled rows, as a random row split's would."""
+    quora, medical = (read_pairs(data / name) for name in ("quora.csv", "medical.csv"))
     component = QuestionGraph.of(with_keys(quora, KIND.inputs)).row_components()
-
-    def count(quora_rows: int, medical_rows: int) -> str:
-        shifts = []
-        for trial in range(100):
-            known = (np.random.default_rng(trial).random(component.max() + 1) < 0.6)[component]
-            mix = as_mix(draw([quora.filter(known)], KIND, seed=trial), KIND)[1]
-            parts = [
-                quora.filter(~known).sample(quora_rows, seed=trial),
-                medical.sample(medical_rows, seed=trial),
-            ]
-            traffic = as_mix(draw(parts, KIND), KIND)[1]
-            shifts.append(find_shift(mix, traffic, KIND, MixSettings().min_shift))
-        distances = spread([shift.distance for shift in shifts])
-        return f"{sum(shift.moved for shift in shifts)} of 100; distance {distances}"
-
-    for rows in (500, 2000, 10_000):
-        show(f"false alarms on {rows:,} unseen Quora rows", count(rows, 0))
-    show("detections on 2,000 rows, 20% medical", count(1600, 400))
-
-
-def medical(data: Path) -> None:
-    rows, stale, refitted, later, words = pl.read_csv(data / "medical.csv"), [], [], [], set()
-    rows = rows.with_columns(cells.text(rows[name]) for name in PAIR)  # as they are asked for
+    outcomes: dict[str, list[str]] = defaultdict(list)
     for seed in SEEDS:
-        with workspace(**AUTOMATIC, QUORABUST_SEED=seed) as home:
-            quorabust("run", data / "quora.csv")
-            asked = quorabust("check", saved(rows.select(PAIR), home / "traffic.csv"), expect=(3,))
-            wanted = pl.read_csv(asked.json["to_label"]).select(PAIR)
-            others = rows.join(wanted, on=PAIR, how="anti")
-            labels = saved(rows.join(wanted, on=PAIR, how="semi"), home / "labels.csv")
-            refit = quorabust("recalibrate", "--labels", labels, expect=(0, 3)).json
-            stale.append(ece(predicted(others, 1)))
-            refitted.append(ece(predicted(others, refit["version"])))
-            rerun = quorabust("run", data / "quora.csv", expect=(0, 3)).json
-            later.append(ece(predicted(others, rerun["version"])))
-            kept = quorabust("show", rerun["version"]).json["data"]["has_refit_labels"]
-            words.add((asked.json["outcome"], len(wanted), refit["state"], rerun["state"], kept))
-    show("medical: check, rows asked for, refit, next run, labels kept", str(sorted(words)))
-    show(f"ECE on the other {len(others):,} medical rows, stale", spread(stale))
-    show("  after the refit", spread(refitted))
-    show("  after the next run", spread(later))
+        known = (np.random.default_rng(seed).random(component.max() + 1) < 0.6)[component]
+        with live_model(quora.filter(known), seed) as home:
+            for draw, (rows, others) in product(
+                range(20), ((500, 0), (2000, 0), (10_000, 0), (1600, 400))
+            ):
+                parts = (
+                    quora.filter(~known).sample(rows, seed=draw),
+                    medical.sample(others, seed=draw),
+                )
+                with copy_of(home) as copy:
+                    found = check(copy, pl.concat(parts))["outcome"]
+                outcomes[f"{rows:,} unseen Quora rows and {others} medical ones"].append(found)
+            outcomes["true ECE on all unseen rows"].append(Truth.of(quora.filter(~known)).ece)
+    show_all(outcomes)
 
 
 def segments(data: Path) -> None:
@@ -95,7 +76,7 @@ def segments(data: Path) -> None:
             quorabust("run", saved(pairs, home / "pairs.csv"))
             traffic = generate_pairs(3000, 100 + seed, segments=after).select(*PAIR, "segment")
             checked = quorabust("check", saved(traffic, home / "traffic.csv"), expect=(0, 3)).json
-            failed = [gate["sentence"] for gate in checked["gates"] if not gate["passed"]]
+            failed = [gate["sentence"] for gate in checked["gates"] if gate["verdict"] == "fail"]
             outcomes.append((checked["outcome"], checked["state"], *failed))
             fresh = generate_pairs(10_000, 200 + seed, segments=after)
             for name, values in excess.items():
@@ -119,6 +100,7 @@ def growth(data: Path) -> None:
                 source = saved(shuffled[: 5000 * step], home / "pairs.csv")
                 run = retrain([str(source)]).as_json()
                 states.append(run["state"])
+                assert not run["held"]
                 export(run["version"], roles=home / str(step))
                 questions = {
                     path.stem: set(pl.read_csv(path).select(PAIR).to_numpy().ravel())
@@ -157,4 +139,4 @@ def policy(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_scenarios(alarms, medical, segments, policy, growth)
+    run_scenarios(alarms, segments, policy, growth)

@@ -39,7 +39,15 @@ def pytest_configure(config):
     stack = ExitStack()
     config.add_cleanup(stack.close)
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
-    options = {"PREFECT_SERVER_UI_ENABLED": "false"}
+    options = {
+        "PREFECT_SERVER_UI_ENABLED": "false",
+        # One at a time, recording the tasks would take a third of the tests' processor time.
+        "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "200",
+        "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_READ_BATCH_SIZE": "200",
+        "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "2",
+        "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "500",
+        "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",
+    }
     server = services.prefect_server(folder, services.free_port(), options, wait=False)
     os.environ.update(
         services.QUIET,

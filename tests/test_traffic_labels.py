@@ -28,8 +28,8 @@ from helpers import (
 pytestmark = pytest.mark.usefixtures("prefect")
 
 
-def strictly(rows, seed, cut=4):
-    return pairs(rows, seed, graded=True).select(*PAIR, is_duplicate=(pl.col("grade") >= cut) * 1)
+def strictly(rows, seed):
+    return pairs(rows, seed, graded=True).select(*PAIR, is_duplicate=(pl.col("grade") >= 4) * 1)
 
 
 def inverted(rows):
@@ -74,15 +74,13 @@ def test_evidence_sticks_and_its_labels_decide_every_later_fit(challenger):
 
 
 def test_small_checks_add_up_and_a_person_can_disown_them(live):
-    parts = (strictly(rows, seed, 3.7) for seed, rows in enumerate([15, 15, *[50] * 10], start=1))
-    verdicts = []
-    while "fail" not in verdicts:
-        verdicts.append(
-            cli("check", save(next(parts), "a.csv"), status=None)["calibration"]["verdict"]
-        )
-    assert verdicts[:2] == ["skipped", "inconclusive"]
+    parts = strictly(600, 1).iter_slices(15)
+    found = [cli("check", save(next(parts), "a.csv"))["calibration"]]
+    while found[-1]["verdict"] != "fail":
+        found.append(cli("check", save(next(parts), "a.csv"), status=None)["calibration"])
+    assert found[0]["verdict"] == "skipped" and found[-1]["rows"] > 15
     assert cli("status")["stale"] == ["evidence"]
-    assert cli("delivery", "use", len(verdicts), "none")["stale"] == []
+    assert cli("delivery", "use", len(found), "none")["stale"] == []
 
 
 def test_a_sheet_may_come_back_in_part_in_any_order_and_again(live):

@@ -103,7 +103,7 @@ def show(version: VersionNumber) -> Reply:
     bins = [
         [
             f"{b['lower']:.1f} to {b['upper']:.1f}",
-            b["rows"],
+            round(b["weight"]),
             b["mean_probability"],
             b["positive_rate"],
         ]

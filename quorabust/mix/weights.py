@@ -14,14 +14,13 @@ from quorabust.arrays import Floats, totals
 from quorabust.data.features import feature_names, with_features
 from quorabust.data.keys import lots
 from quorabust.kinds.kind import Kind
-from quorabust.mix.shift import Observed, find_shift
+from quorabust.mix.shift import Observed, Shift, find_shift
 
 # Less than a shift, or traffic just over that line would be "explained" by noise alone.
 _RESIDUE = 0.7
 _LEAST_SHARE = 0.03
 _SCORE_BINS, _TELLING_TRAITS = 10, 30
-# With fewer rows than this, finding no shift would be too little evidence.
-_LEAST_ROWS = 300
+_COARSEST, _LEAST_ROWS = 2, 300
 
 
 def explain(
@@ -36,9 +35,15 @@ def explain(
         trials.append(_best_shares(traffic, known, kind))
     for shares in trials:
         blend = _blend(known, shares, traffic.rows, kind)
-        if blend and find_shift(blend, traffic, kind, min_shift).strength <= _RESIDUE:
+        if blend and _leaves_none(find_shift(blend, traffic, kind, min_shift), min_shift):
             return shares
     return None
+
+
+def _leaves_none(shift: Shift, min_shift: float) -> bool:
+    """Finding no shift with too few rows to see one proves nothing."""
+    needed = max(shift.needed_distance, shift.scores.needed_effect if shift.scores else np.inf)
+    return shift.strength <= _RESIDUE and needed <= _COARSEST * min_shift
 
 
 def by_segment(rows: pl.DataFrame, mix: pl.DataFrame) -> pl.DataFrame:

@@ -216,7 +216,7 @@ class ModelState:
         )
 
     def forget_states(self) -> None:
-        """After a version, an evaluation or a judgement has been added."""
+        """After a judgement, which may change which version is the newest to have passed."""
         self.__dict__.pop("_newest_passed", None)
 
     def _own_state(self, version: t.Version) -> VersionState:

@@ -120,7 +120,7 @@ def gates_table(gates: Sequence[Mapping[str, Any]]) -> str:
 
 def basis_text(view: Mapping[str, Any]) -> str:
     if view["basis"] == "assumed":
-        return "assumed: no labels from its traffic bear it out"
+        return "assumed, and not verified by labels from its traffic"
     count, date = view["verified_labels"], view["verified_at"][:10]
     return f"verified by {count:,} of its traffic's labels, on {date}"
 

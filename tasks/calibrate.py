@@ -195,7 +195,6 @@ def _still_holds(fitter: Fitter, model: ModelState, version: t.Version) -> bool:
     if (
         model.stale(version)
         or (calibration.requested, goal) != (settings.calibration, settings.decision)
-        or calibration.from_traffic != bool(weighting.traffic)
         or (goal.promises and not version.decision.promise)
     ):
         return False

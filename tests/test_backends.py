@@ -148,6 +148,7 @@ def test_of_promotions_at_once_one_wins_and_the_rest_are_told_why(backend, monke
         )
         cli("recalibrate", "--version", 1)
     for version in range(1, count + 1):
+        cli("evaluate", version)  # or the newest would supersede it
         cli("approve", version)
     results = at_once(["promote", version] for version in range(1, count + 1))
     (winner,) = [reply["live"] for reply, status in results if status == 0]
@@ -160,8 +161,6 @@ def test_of_promotions_at_once_one_wins_and_the_rest_are_told_why(backend, monke
 
 @pytest.mark.slow
 def test_runs_at_once_make_no_duplicate_version_and_no_role_conflict(backend):
-    import polars as pl
-
     from helpers import exported_roles, questions
 
     save(pairs())
@@ -169,7 +168,8 @@ def test_runs_at_once_make_no_duplicate_version_and_no_role_conflict(backend):
     twins = at_once([["run", "pairs.csv"]] * 2)
     assert sorted(reply["state"] for reply, _ in twins) == ["awaiting_approval", "no_change"]
     others = at_once(
-        ["run", name, "--seed", seed] for seed, name in ((1, "more.csv"), (2, "pairs.csv"))
+        ["run", name, "--seed", seed, "--candidate", "lexical"]
+        for seed, name in ((1, "more.csv"), (2, "pairs.csv"))
     )
     assert sorted(reply["version"] for reply, _ in others) == [2, 3]
     roles = [exported_roles(version) for version in (1, 2, 3)]
@@ -218,6 +218,13 @@ def test_the_workers_login_cannot_approve(postgres_server, monkeypatch):
     cli("run", "pairs.csv", status=1)
     release(1)
     assert cli("show", 1)["approvals"][0]["db_login"] == "approver"
+
+    log_in("worker")
+    unlike = pairs(500, topic="cooking").with_columns(is_duplicate=1 - pl.col("is_duplicate"))
+    cli("run", save(pl.concat([pairs(), unlike])), status=3)
+    assert "permission denied" in cli("delivery", "use", 1, "current", status=1).stderr
+    log_in("approver")
+    assert cli("delivery", "use", 1, "current")["stale"] == ["query_mix", "evidence"]
 
 
 def test_a_backup_restores_to_a_working_workspace(backend, request, monkeypatch):

@@ -9,10 +9,26 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+import sqlalchemy as sa
+from alembic import command
 
 import quorabust
+from quorabust.registry.database import Registry
+from quorabust.registry.migrations import configure
 
-from helpers import PAIR, ROOT, cli, exported_roles, pairs, questions, save
+from helpers import (
+    PAIR,
+    ROOT,
+    cli,
+    exported_roles,
+    filled,
+    pairs,
+    questions,
+    rare_duplicates,
+    save,
+    sheet,
+    traffic,
+)
 
 ASSETS = sorted((ROOT / "tests/assets").glob("*.zip"))
 
@@ -38,9 +54,31 @@ def test_a_released_workspace_and_bundle_still_work(prefect, asset):
             again[f"input_{column}"].to_list(), abs=1e-6
         )
 
+    cli("check", traffic(rare_duplicates(seed=78)), status=3)
+    labels = save(filled(sheet(), rare_duplicates(seed=78)), "labels.csv")
+    assert cli("recalibrate", "--labels", labels, status=None)["verified_labels"] == 400
+
     before = exported_roles(1)
     grown = pl.concat([*before.values(), pairs(1000, seed=77)])
     after = exported_roles(
         cli("run", save(grown), "--seed", 9, "--candidate", "lexical", status=None)["version"]
     )
     assert all(questions(before[role]) <= questions(after[role]) for role in before)
+
+
+def test_a_format_1_registry_on_postgresql_is_migrated_whole(new_database, monkeypatch):
+    with zipfile.ZipFile(ASSETS[0]) as archive:
+        archive.extractall()
+    url, old = new_database(), sa.MetaData()
+    source = sa.create_engine("sqlite:///.quorabust/registry.db")
+    old.reflect(source)
+    with Registry(url).transaction(write=True) as target, source.connect() as rows:
+        command.upgrade(configure(target), "0001")
+        target.exec_driver_sql("SET LOCAL TIME ZONE 'UTC'")
+        for table in old.sorted_tables:
+            if table.name != "quorabust_revision":
+                target.execute(table.insert(), rows.execute(table.select()).mappings().all())
+    expected = [cli(*words).json for words in (["show", 1], ["list"], ["history"])]
+    monkeypatch.setenv("QUORABUST_REGISTRY_URL", url)
+    assert cli("migrate")["revision"] > "0001" and cli("verify")["ok"]
+    assert [cli(*words).json for words in (["show", 1], ["list"], ["history"])] == expected

@@ -28,7 +28,7 @@ deployments:
     concurrency_limit: 1
 
   - name: every-six-hours
-    description: Compare recent traffic with the query mix, and refit if it has moved.
+    description: Hold the calibration against recent traffic and its labels, and refit if need be.
     entrypoint: quorabust.flows.refit:check
     work_pool: *pool
     parameters:

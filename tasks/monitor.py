@@ -94,14 +94,14 @@ def _admit(
     run: Run, traffic: Traffic, files: list[str], policy: str | None, is_sheet: bool
 ) -> Admitted:
     if traffic.labels is None:
-        return Admitted(Finding.skipped(traffic.unlabelled_because))
+        return Admitted(Finding.skipped(traffic.unlabelled_because), traffic.left_out)
     audit = traffic.labels.report
     unusable = [f"Set aside: {each}" for each in audit.findings if each.effect == "set aside"]
     found = Admitted(Finding.skipped("none of the labels is usable"))
     if audit.usable_rows:
         batch = Batch(traffic.labels.usable, files, audit.snapshot, policy)
         found = admit_from_check(run, batch, is_sheet)
-    return Admitted(found.finding, _text(*unusable, found.note), found.rows)
+    return Admitted(found.finding, _text(traffic.left_out, *unusable, found.note), found.rows)
 
 
 def _conclude(

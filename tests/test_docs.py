@@ -34,12 +34,13 @@ def test_the_tutorials_commands_work(prefect):
 @pytest.mark.parametrize(
     ("page", "printed"),
     [
+        ("traffic.md", "verified by 400 of its traffic's labels"),
         ("pairs.md", "Wrote calibrated.csv"),
         ("intents.md", "['get_refund', None]"),
         ("rankings.md", "[False, False]"),
     ],
 )
-def test_each_kinds_worked_example_works(prefect, page, printed):
+def test_each_pages_worked_example_works(prefect, page, printed):
     assert printed in typed("".join(blocks(page, "sh")))
 
 

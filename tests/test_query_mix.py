@@ -85,6 +85,8 @@ def test_like_traffic_is_unchanged_and_little_traffic_is_insufficient(live):
     assert result["estimate"]["precision"] == pytest.approx(precision, abs=0.06)
     assert cli("check", traffic(COOKING[:100]))["outcome"] == "insufficient"
     assert cli("status")["stale"] == []
+    blank = traffic(rows.with_columns(question2=pl.lit("")))
+    assert "line 2: question2 is blank" in cli("check", blank, status=1).stderr
 
 
 def test_unknown_traffic_needs_labels_which_then_serve_every_later_run(challenger):

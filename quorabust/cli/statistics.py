@@ -139,6 +139,6 @@ def _measures(sample: "Sample") -> dict[str, Any]:
     spans = {name: span for name, span in intervals(sample, assess).items() if span}
     floor, values = ece_floor(sample), assess(sample)
     bounds = {name: [span.low, span.high] for name, span in spans.items()}
-    bounds["excess_ece"] = [end - floor for end in bounds["ece"]]
+    bounds["excess_ece"] = [bounds["ece"][0] - floor, bounds["ece"][1]]
     parts = {f"brier_{name}": value for name, value in asdict(brier_parts(sample)).items()}
     return {**values, "excess_ece": spans["ece"].value - floor, **parts, "intervals": bounds}

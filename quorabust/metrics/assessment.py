@@ -8,6 +8,7 @@ import numpy as np
 from quorabust.arrays import Sample, codes, run_starts, totals
 from quorabust.calibration.logistic import MARGIN, fit_logistic, logit
 from quorabust.metrics.bootstrap import Interval
+from quorabust.metrics.miscalibration import ece_interval
 from quorabust.metrics.probability import BINS, brier, ece, equal_width_bins, log_loss
 from quorabust.metrics.ranking import roc_auc
 from quorabust.metrics.summary import Metrics
@@ -81,8 +82,8 @@ def assess(sample: Sample) -> Metrics:
 def intervals(sample: Sample, measure: Callable[[Sample], Metrics]) -> dict[str, Interval | None]:
     """Each metric with a 95% interval, from its spread over resamples of whole groups.
 
-    The spread is used rather than percentiles, since resampling pushes ECE upward. A large
-    sample's spread is measured on a part of it, and scaled.
+    A large sample's spread is measured on a part of it, and scaled. ECE has its own interval,
+    since noise only ever adds to it.
     """
     part, rng = sample.at_most(_RESAMPLED_ROWS), np.random.default_rng(0)
     part = part[part.scores.argsort()]
@@ -104,4 +105,4 @@ def intervals(sample: Sample, measure: Callable[[Sample], Metrics]) -> dict[str,
         lowest = -np.inf if name in ("slope", "intercept") else 0.0
         highest = np.inf if name in ("slope", "intercept", "log_loss") else 1.0
         result[name] = Interval(value, max(value - margin, lowest), min(value + margin, highest))
-    return result
+    return result | ({"ece": ece_interval(sample)} if "ece" in result else {})

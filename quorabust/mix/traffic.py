@@ -10,6 +10,7 @@ from quorabust.data.columns import plain
 from quorabust.data.snapshot import IS_FILLED_IN, snapshot_of, with_origin
 from quorabust.data.sources import Source
 from quorabust.data.units import whole_units
+from quorabust.errors import InputError
 from quorabust.kinds.kind import Kind
 from quorabust.mix.sample import Reservoir, draw
 from quorabust.settings import InputSettings
@@ -25,13 +26,16 @@ class Traffic:
     sample: pl.DataFrame
     labels: Audit | None
     unlabelled_because: str
+    left_out: str
 
 
 def read_traffic(sources: Sequence[Source], kind: Kind, settings: InputSettings) -> Traffic:
     labelled, because = Reservoir(kind, _MOST_LABELS), "the traffic has no labels"
 
+    faulty, first_fault = 0, ""
+
     def scorable() -> Iterator[pl.DataFrame]:
-        nonlocal because
+        nonlocal because, faulty, first_fault
         for batch in whole_units(sources, kind, kind.traffic_columns, settings):
             rows = kind.parse_rows(batch.cells)
             if kind.label in batch.cells.columns and _is_scored(batch.original, kind, settings):
@@ -41,13 +45,19 @@ def read_traffic(sources: Sequence[Source], kind: Kind, settings: InputSettings)
                 )
             elif len(found := with_origin(rows, batch).filter(IS_FILLED_IN)):
                 labelled.add(found)
+            if len(at := rows["fault"].is_not_null().arg_true()):
+                faulty += len(at)
+                first_fault = first_fault or f"{batch.place(at[0])}: {rows['fault'][at[0]]}."
             yield rows.filter(pl.col("fault").is_null())
 
     sample = kind.keyed(draw(scorable(), kind))
+    left_out = first_fault and f"{first_fault} Rows that can't be scored are left out: {faulty:,}."
+    if sample.is_empty():
+        raise InputError(left_out)
     if not labelled.seen:
-        return Traffic(sample, None, because)
+        return Traffic(sample, None, because, left_out)
     labels = audit_snapshot(snapshot_of([labelled.sample()], kind), kind)
-    return Traffic(sample, labels, "")
+    return Traffic(sample, labels, "", left_out)
 
 
 def _is_scored(original: pl.DataFrame, kind: Kind, settings: InputSettings) -> bool:

@@ -160,7 +160,7 @@ def _with_intervals(answers: pl.DataFrame, measured: views.View) -> dict[str, An
     ):
         ordered = scored(answers, answers["served"].to_numpy())
         spans |= intervals(ordered, lambda rows: {"roc_auc": roc_auc(rows), "pr_auc": pr_auc(rows)})
-    # Resampling flatters ECE and a rate of few rows, so the recorded intervals take their place.
+    # Resampling flatters a rate of few rows, so the recorded intervals take its place.
     spans |= {
         name: Interval(measured[name], *ends)
         for name in METRIC_NAMES

@@ -2,7 +2,8 @@
 
 from quorabust.data.tables import get_table
 from quorabust.digests import Digest
-from quorabust.pipeline.admission import Admitted, Batch, admit_for_refit, screen_arrivals
+from quorabust.pipeline.admission import admit_for_refit, screen_arrivals
+from quorabust.pipeline.delivering import Admitted, Batch
 from quorabust.pipeline.run import Run
 from quorabust.registry import schema as t
 from quorabust.registry.deliveries import held

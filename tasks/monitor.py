@@ -10,11 +10,14 @@ from quorabust.data.sources import open_sources
 from quorabust.labels.testing import Finding
 from quorabust.mix.estimate import estimate
 from quorabust.mix.traffic import Traffic, read_traffic
-from quorabust.pipeline.admission import Admitted, Batch, admit_from_check, was_asked_for
+from quorabust.pipeline.admission import admit_from_check
+from quorabust.pipeline.delivering import Admitted, Batch
 from quorabust.pipeline.observing import Comparison
-from quorabust.pipeline.requests import offer
+from quorabust.pipeline.requests import answered_request, offer
 from quorabust.pipeline.run import Run
+from quorabust.registry import schema as t
 from quorabust.registry.basis import basis_of
+from quorabust.registry.model_state import ModelState
 from quorabust.serving.decision_log import DecisionLog
 from quorabust.serving.predictor import Predictor
 from quorabust.tasks.mix import compare_rows, compare_served, record_check
@@ -55,8 +58,8 @@ def monitor(run: Run, names: Sequence[str], policy: str | None) -> Monitored:
             [s.name for s in sources],
         )
     with run.workspace.reading() as model:
-        is_sheet = traffic.labels is not None and was_asked_for(run, model, traffic.sample)
-    if is_sheet:
+        request = _sheet_of(run, model, traffic)
+    if request:
         found, said = (
             Comparison("unchanged"),
             "These are rows that were asked for, not new traffic.",
@@ -64,13 +67,24 @@ def monitor(run: Run, names: Sequence[str], policy: str | None) -> Monitored:
         record_check(run, "labels", {"rows": len(traffic.sample)})
     else:
         found, said = compare_rows(run, traffic.sample)
-    is_pool = not is_sheet and found.verdict != "insufficient"
+    is_pool = not request and found.verdict != "insufficient"
     if is_pool:
         offer(run, traffic.sample)
-    admitted = _admit(run, traffic, files, policy, is_sheet)
+    admitted = _admit(run, traffic, files, policy, request)
     if is_pool and admitted.finding.verdict == "fail":
         offer(run, traffic.sample, renew=True)
     return _conclude(run, found, said, admitted, traffic.sample if is_pool else None)
+
+
+def _sheet_of(run: Run, model: ModelState, traffic: Traffic) -> t.LabelRequest | None:
+    """The request that this file answers, if it is a sheet. That is drawn by score, so it would
+    look like a shift. Traffic from an earlier mix that comes back is no sheet, labelled or not.
+    """
+    if traffic.labels is None:
+        return None
+    request = answered_request(model, run.workspace.store, traffic.sample)
+    is_todays = request and model.mix_change and request.query_mix == model.mix_change.query_mix
+    return request if is_todays or traffic.sample["label_policy"].count() else None
 
 
 def _served_without_text(run: Run, names: Sequence[str]) -> pl.DataFrame | None:
@@ -91,7 +105,7 @@ def _served_without_text(run: Run, names: Sequence[str]) -> pl.DataFrame | None:
 
 
 def _admit(
-    run: Run, traffic: Traffic, files: list[str], policy: str | None, is_sheet: bool
+    run: Run, traffic: Traffic, files: list[str], policy: str | None, request: t.LabelRequest | None
 ) -> Admitted:
     if traffic.labels is None:
         return Admitted(Finding.skipped(traffic.unlabelled_because), traffic.left_out)
@@ -100,7 +114,7 @@ def _admit(
     found = Admitted(Finding.skipped("none of the labels is usable"))
     if audit.usable_rows:
         batch = Batch(traffic.labels.usable, files, audit.snapshot, policy)
-        found = admit_from_check(run, batch, is_sheet)
+        found = admit_from_check(run, batch, request)
     return Admitted(found.finding, _text(traffic.left_out, *unusable, found.note), found.rows)
 
 

@@ -170,6 +170,21 @@ def test_a_sheet_that_is_added_to_the_sources_answers_the_request(live):
     assert (result["held"], result["verified_labels"]) == ([], 400)
 
 
+def test_checked_traffic_that_arrives_with_broken_labels_is_still_held(live):
+    cli("check", traffic(pairs(500, seed=1)))
+    broken = save(inverted(pairs(500, seed=1)), "labels.csv")
+    assert cli("run", "pairs.csv", broken, status=3)["held"][0]["rows"] == 500
+
+
+def test_a_sheet_that_outlasts_its_mix_is_kept_for_that_mix(live):
+    cli("check", traffic(rare_duplicates()), status=3)
+    labels = save(filled(sheet(), rare_duplicates()), "labels.csv")
+    cli("check", traffic(pairs(2000, seed=2)))
+    assert "earlier query mix" in cli("recalibrate", "--labels", labels)["message"]
+    assert cli("status")["stale"] == []
+    assert cli("check", traffic(rare_duplicates(seed=3)))["verified_labels"] == 400
+
+
 def test_unmarked_labels_test_nothing_once_the_policy_has_changed(trained):
     cli("label-policy", "set", "strict", "--guidelines", write("g.txt", "Only the very same."))
     labels = save(strictly(400, 1), "labels.csv")

@@ -22,6 +22,9 @@ from quorabust.store import Store
 
 _POOL_LASTS = timedelta(days=30)
 _FEW_LEFT = 100
+_REQUESTS_TRIED = 12
+# A spreadsheet may respell a few texts on their way back.
+_MOSTLY = 0.9
 
 
 def open_request(model: ModelState, mix: str | None = None) -> t.LabelRequest | None:
@@ -31,6 +34,20 @@ def open_request(model: ModelState, mix: str | None = None) -> t.LabelRequest | 
         model=model.name, query_mix=mix, external_version=model.external_version
     )
     return model.db.scalar(query.order_by(t.LabelRequest.id.desc()).limit(1))
+
+
+def answered_request(model: ModelState, store: Store, rows: pl.DataFrame) -> t.LabelRequest | None:
+    """The request that nearly all of these rows were drawn for. Labelling may outlast a mix."""
+    query = sa.select(t.LabelRequest).filter_by(
+        model=model.name, external_version=model.external_version
+    )
+    recent = model.db.scalars(query.order_by(t.LabelRequest.id.desc()).limit(_REQUESTS_TRIED))
+    mostly = _MOSTLY * len(rows)
+    return next((each for each in recent.all() if in_pool(store, each, rows).sum() >= mostly), None)
+
+
+def in_pool(store: Store, request: t.LabelRequest, rows: pl.DataFrame) -> pl.Series:
+    return rows["row"].is_in(get_table(store, request.pool, ["row"])["row"].implode())
 
 
 def sheet(model: ModelState, store: Store, settings: MixSettings) -> pl.DataFrame | None:

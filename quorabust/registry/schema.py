@@ -195,7 +195,6 @@ class LabelRequest(Record):
     from_traffic: Mapped[bool]
     pool: Mapped[str] = _to(ARTIFACT)
     at: Mapped[Now]
-    version: Mapped["Version | None"] = relationship(viewonly=True)
 
 
 class Delivery(Record):

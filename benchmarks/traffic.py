@@ -249,6 +249,24 @@ def repeats(data: Path) -> None:
     show_all(figures)
 
 
+def promises(data: Path) -> None:
+    """Precision 0.8 is promised while the data grows, so that rows are set aside and reweighted."""
+    figures: dict[str, list] = defaultdict(list)
+    for _, home, pool, rest in starts(data):
+        source = pl.read_csv(home / "source.csv")
+        with environment(QUORABUST_DECISION__PRECISION_AT_LEAST=0.8):
+            for more in (5000, 10_000, 20_000, 30_000):
+                grown = saved(pl.concat([source, pool[:more]]), home / "source.csv")
+                version = typed("run", grown, "--candidate", "lexical")["version"]
+                promise = typed("show", version)["decision_policy"]["promise"]
+                precision = Truth.of(rest, version).precision
+                figures["promise"].append(
+                    "none" if not promise else "kept" if precision >= 0.8 else "broken"
+                )
+                figures["true precision"] += [precision] if promise else []
+    show_all(figures)
+
+
 def looks(data: Path) -> None:
     """A check with 50 labels every night, for a month."""
     figures: dict[str, list] = defaultdict(list)
@@ -265,4 +283,6 @@ def looks(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_scenarios(alarms, refits, intervals, plenty, fifth, nights, shrinking, repeats, looks)
+    run_scenarios(
+        alarms, refits, intervals, plenty, fifth, nights, shrinking, repeats, promises, looks
+    )

@@ -33,11 +33,11 @@ def recalibrate(
         name=name, input={"columns": columns}, decision={"objective": objective}
     )
     with recorded("recalibrate", settings, by) as run:
-        field = refit_field(run, version)
         if not labels:
-            return finish(run, _refit(run, field))
+            return finish(run, _refit(run, refit_field(run, version)))
+        # Taken first, so that they are there for `run` if this version can't be refitted.
         admitted = admit(run, audit(run, ingest(run, labels, is_sheet=True)), label_policy)
-        return finish(run, _refit(run, field).after(admitted.news))
+        return finish(run, _refit(run, refit_field(run, version)).after(admitted.news))
 
 
 @flow(name="quorabust-check", persist_result=False)

@@ -137,7 +137,8 @@ def label_changes_text(changes: Mapping[str, Sequence[str]] | None) -> str | Non
 
 def held_text(held: Sequence[Mapping[str, Any]]) -> str:
     return "\n".join(
-        f"Delivery {each['id']} ({each['rows']:,} rows, {each['at'][:10]}) is held for a decision."
+        f"Delivery {each['id']} ({each['rows']:,} rows, {each['at'][:10]}) is held: choose "
+        "current, train or none."
         for each in held
     )
 

@@ -41,5 +41,5 @@ def screen(run: Run, audit_key: Digest, policy: str | None) -> Outcome | None:
             f"role. {delivery.held_for} They may be today's truth (current), a biased feed that "
             "can still teach (train), or a broken export (none). Only a person knows."
         )
-        step = model.command(f"delivery use {delivery.id} current|train|none")
+        step = model.command(f"delivery use {delivery.id} CHOICE")
         return Outcome(state="refused", message=message, next=step)

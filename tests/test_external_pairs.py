@@ -7,7 +7,7 @@ import pytest
 import quorabust
 from quorabust.errors import InputError
 
-from helpers import cli, pairs, release, save, write
+from helpers import cli, filled, pairs, rare_duplicates, release, save, sheet, traffic, write
 
 pytestmark = pytest.mark.usefixtures("prefect")
 
@@ -16,6 +16,24 @@ def overconfident(noise):
     margin = pairs()["is_duplicate"].to_numpy() - 0.5
     margin = margin + noise * np.random.default_rng(0).normal(size=len(margin))
     return pairs().with_columns(theirs=1 / (1 + np.exp(-8 * margin)))
+
+
+def test_a_new_external_version_takes_labels_on_traffic_that_it_has_scored():
+    def scored(rows, noise):
+        jitter = np.random.default_rng(0).normal(size=len(rows))
+        return rows.with_columns(score=rows["is_duplicate"] + noise * jitter)
+
+    cli("run", save(scored(pairs(), 0.7)), "--external-version", "1")
+    release(1)
+    cli("check", save(scored(rare_duplicates(), 0.7), "t.csv"))
+    release(2)
+    asked = cli("run", save(scored(pairs(), 0.4)), "--external-version", "2", status=3)
+    assert (asked["state"], asked["next"]) == ("needs_labels", "quorabust check TRAFFIC")
+    world = scored(rare_duplicates(seed=2), 0.4)
+    cli("check", traffic(world))
+    labels = save(filled(sheet(), world), "labels.csv")
+    assert cli("recalibrate", "--labels", labels, status=3)["next"] == "quorabust run SOURCE"
+    assert cli("run", "pairs.csv")["verified_labels"] == 400
 
 
 def test_an_external_model_is_calibrated_bound_and_gated():

@@ -136,9 +136,7 @@ def rows_in_roles():
 
 
 def test_a_held_delivery_waits_in_no_role_until_it_is_mended(held):
-    assert (
-        cli("run", "pairs.csv", status=3)["next"] == "quorabust delivery use 1 current|train|none"
-    )
+    assert cli("run", "pairs.csv", status=3)["next"] == "quorabust delivery use 1 CHOICE"
     assert cli("status", "--check", status=3)["stale"] == []
     save(pl.concat([pl.read_csv("pairs.csv"), pairs(300, seed=2)]))
     assert sum(rows_in_roles().values()) == 0

@@ -93,7 +93,8 @@ def deliver(
             mix, sample = _mix_of(observer, rows)
         is_superseded = request is not None and mix != today
         rows = _in_design(run, model, news, request or open_request(model, mix))
-        earlier = None if given is None else standing(model, given, mix)
+        scored_alike = pl.col("scored_by") == rows["scored_by"][0]
+        earlier = None if given is None else standing(model, given, mix).filter(scored_alike)
         finding = Finding.skipped(f"version {observer.version.number} is stale already")
         if is_superseded:
             finding = Finding.skipped("the traffic has moved on since they were asked for")
@@ -188,10 +189,7 @@ def _test_traffic(observer: Observer, earlier: pl.DataFrame | None, rows: pl.Dat
     rows = rows.with_columns(given=newest.cast(pl.Int64), batch=newest.cast(pl.Int32))
     rows = with_outcome(rows, policies_of(model)).filter("current")
     if earlier is not None:
-        unseen = earlier.filter(
-            pl.col("given") > (version.weighting.split.last_delivery_id or 0),
-            pl.col("scored_by").is_in(rows["scored_by"].implode()),
-        )
+        unseen = earlier.filter(pl.col("given") > (version.weighting.split.last_delivery_id or 0))
         rows = pl.concat([unseen, rows], how="diagonal_relaxed")
     rows = observer.untrained(latest_judgements(rows))
     if rows.is_empty() or observer.predictor is None:

@@ -249,7 +249,7 @@ def status(model: ModelState) -> View:
     fresh = next((version for version in waiting if not model.stale(version)), None)
     deliveries = held_deliveries(model)
     if deliveries:
-        step: str | None = model.command(f"delivery use {deliveries[0]['id']} current|train|none")
+        step: str | None = model.command(f"delivery use {deliveries[0]['id']} CHOICE")
     elif fresh:
         step = model.next_command(fresh)
     elif last and last.state == "needs_labels" and (not subject or model.stale(subject)):

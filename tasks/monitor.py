@@ -53,17 +53,12 @@ def monitor(run: Run, names: Sequence[str], policy: str | None) -> Monitored:
         untested = Admitted(Finding.skipped("a decision log has no labels"))
         return _conclude(run, *compare_served(run, served), untested, None)
     with open_sources(names, run.settings) as sources:
-        traffic, files = (
-            read_traffic(sources, run.kind, run.settings.input),
-            [s.name for s in sources],
-        )
+        traffic = read_traffic(sources, run.kind, run.settings.input)
+        files = [source.name for source in sources]
     with run.workspace.reading() as model:
         request = _sheet_of(run, model, traffic)
     if request:
-        found, said = (
-            Comparison("unchanged"),
-            "These are rows that were asked for, not new traffic.",
-        )
+        found, said = Comparison("unchanged"), "These rows were asked for; they are no new traffic."
         record_check(run, "labels", {"rows": len(traffic.sample)})
     else:
         found, said = compare_rows(run, traffic.sample)

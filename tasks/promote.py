@@ -68,16 +68,13 @@ def _apply(run: Run, model: ModelState, version: t.Version, is_new: bool) -> tup
     if goes_live:
         reason = "no approval is required"
         live.promote(model, run.workspace.store, number, run.settings.approvals, reason=reason)
-    gates = "passed every gate"
-    if unsure := open_gates(evaluation):
-        gates = f"failed no gate, but {', '.join(unsure)} had too little evidence to tell. It"
+    gates = f"Version {number} passed every gate and"
+    if unsure := ", ".join(open_gates(evaluation)):
+        gates = f"Version {number} failed no gate, but {unsure} had too little evidence. It"
     if model.live is version:
-        return "live", f"Version {number} {gates}{'' if unsure else ' and'} is live."
+        return "live", f"{gates} is live."
     waits_for = "promotion" if state == "approved" else "approval"
-    return (
-        "awaiting_approval",
-        f"Version {number} {gates}{'' if unsure else ' and'} awaits {waits_for}.",
-    )
+    return "awaiting_approval", f"{gates} awaits {waits_for}."
 
 
 def _advice(model: ModelState, version: t.Version) -> str:

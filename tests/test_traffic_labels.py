@@ -166,6 +166,8 @@ def test_a_sheet_that_is_added_to_the_sources_answers_the_request(live):
     labels = save(filled(sheet(), rare_duplicates()), "labels.csv")
     result = cli("run", "pairs.csv", labels)
     assert (result["held"], result["verified_labels"]) == ([], 400)
+    cli("delivery", "use", 1, "none")
+    assert cli("show", result["version"])["basis"] == "assumed"
 
 
 def test_checked_traffic_that_arrives_with_broken_labels_is_still_held(live):

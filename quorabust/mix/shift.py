@@ -57,6 +57,10 @@ class Shift(BaseModel, frozen=True):
         return max(self.text_distance or 0, self.segment_distance or 0)
 
     @property
+    def is_blind(self) -> bool:
+        return self.text_distance is None and self.scores is None
+
+    @property
     def strength(self) -> float:
         """The largest of its measures, each as a multiple of what counts as a shift."""
         return max(self.distance / self.needed_distance, self.scores.strength if self.scores else 0)

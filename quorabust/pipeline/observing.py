@@ -103,24 +103,20 @@ class Observer:
 
     def compare(self, traffic: Observed) -> Comparison:
         """With the current mix, and if that is not it, with those known before."""
-        settings, size = (
-            self.run.settings.mix,
-            traffic.scores if traffic.rows is None else traffic.rows,
-        )
-        if size is None or len(size) < settings.min_rows:
+        settings = self.run.settings.mix
+        table = traffic.scores if traffic.rows is None else traffic.rows
+        if table is None or len(table) < settings.min_rows:
             return Comparison("insufficient")
 
         def against(mix: t.QueryMix) -> Shift:
             known = self.of_mix(mix, traffic.repeat_share)
             shift = find_shift(known, traffic, self.run.kind, settings.min_shift)
             # With nothing in common to compare, a match would be a check that can't fail.
-            is_blind = shift.text_distance is None and shift.scores is None
-            return shift.model_copy(update={"moved": True}) if is_blind else shift
+            return shift.model_copy(update={"moved": True}) if shift.is_blind else shift
 
         current, *earlier = self._known_mixes()
         shift = against(current)
-        is_blind = shift.text_distance is None and shift.scores is None
-        if is_blind and traffic.rows is None:
+        if shift.is_blind and traffic.rows is None:
             return Comparison("insufficient")
         if not shift.moved:
             return Comparison("unchanged", shift, current.digest)

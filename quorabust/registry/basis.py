@@ -39,10 +39,26 @@ def basis_of(model: ModelState, version: t.Version | None) -> Basis:
     weighting, test = version.weighting, _last_test(model, version)
     failed = any(v.gate == "calibrated" and v.failed for v in version.evaluation.verdicts)
     fitted_on = 0 if failed else weighting.traffic_labels or 0
+    if fitted_on and _rests_on_disowned_labels(model, version):
+        return Basis(last_check)
     if test and test.verdict == "pass":
         own = fitted_on if test.version_id == version.id else 0
         return Basis(last_check, max(own + test.rows, fitted_on), test.delivery.at)
     return Basis(last_check, fitted_on, weighting.labelled_at) if fitted_on else Basis(last_check)
+
+
+def _rests_on_disowned_labels(model: ModelState, version: t.Version) -> bool:
+    since = (
+        sa.select(t.Delivery)
+        .join(t.DeliveryUse)
+        .where(
+            t.Delivery.model == model.name,
+            t.Delivery.query_mix == version.calibration.query_mix,
+            t.Delivery.id <= (version.weighting.split.last_delivery_id or 0),
+            t.DeliveryUse.at > version.at,
+        )
+    )
+    return any(each.use != "current" and not each.held_for for each in model.db.scalars(since))
 
 
 def _last_test(model: ModelState, version: t.Version) -> t.LabelTest | None:

@@ -13,6 +13,8 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import mean, median
 
+import polars as pl
+
 from harness import (
     clock,
     environment,
@@ -29,10 +31,18 @@ BASELINE = Path(__file__).with_name("baseline.py")
 
 
 def quality(path: Path) -> None:
-    runs, gaps = [], []
+    from sklearn.metrics import roc_auc_score
+
+    from quorabust import load
+
+    runs, gaps, plain = [], [], []
     for seed in range(5):
-        with workspace():
+        with workspace() as home:
             runs.append(quorabust("run", path, "--seed", seed).json)
+            quorabust("export", 1, "--roles", home / "roles")
+            rows = pl.read_csv(home / "roles/final_holdout.csv")
+            probs = load(version=1).predict(rows["question1"], rows["question2"]).probs
+            plain.append(roc_auc_score(rows["is_duplicate"], probs))
             roles = quorabust("show", 1).json["data"]["roles"].values()
         rate = sum(role["positives"] for role in roles) / sum(role["rows"] for role in roles)
         for role, share in zip(roles, (0.7, 0.1, 0.1, 0.1), strict=True):
@@ -42,6 +52,7 @@ def quality(path: Path) -> None:
             values = [run[subject][metric] for run in runs]
             spread = f"{min(values):.4f} to {max(values):.4f}"
             show(f"{path.name}, {title}, {metric}", f"{mean(values):.4f} ({spread})")
+    show(f"{path.name}, roc_auc on the unweighted holdout", f"{mean(plain):.4f}")
     show(f"{path.name}, worst gap of a role's share or positive rate", f"{max(gaps):.4f}")
 
 

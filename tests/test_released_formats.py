@@ -66,6 +66,21 @@ def test_a_released_workspace_and_bundle_still_work(prefect, asset):
     assert all(questions(before[role]) <= questions(after[role]) for role in before)
 
 
+def test_format_2_keeps_its_evidence_its_deliveries_and_its_map_for_repeats(prefect, monkeypatch):
+    with zipfile.ZipFile(ASSETS[1]) as archive:
+        archive.extractall()
+    monkeypatch.setenv("QUORABUST_NAME", "traffic")
+    status = cli("status")
+    assert (status["live"], status["verified_labels"], len(status["held"])) == (2, 400, 1)
+    assert cli("show", 1)["stale"] == ["evidence"] and len(sheet()) == 400
+    assert "repeats, corrected on traffic" in cli("show", 2)["calibration"]["method"]
+    expected = pl.read_csv("scores-traffic.csv")
+    for predictor in (quorabust.load("traffic"), quorabust.load("traffic.zip")):
+        found = predictor.predict(*expected.select(PAIR))
+        assert found.probs == pytest.approx(expected["prob"].to_list(), abs=1e-6)
+    assert cli("evaluate", 2)["holdout"]["rows"] == 400
+
+
 def test_a_format_1_registry_on_postgresql_is_migrated_whole(new_database, monkeypatch):
     with zipfile.ZipFile(ASSETS[0]) as archive:
         archive.extractall()

@@ -20,17 +20,17 @@ from sklearn.metrics import precision_recall_curve
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 
-from quorabust.arrays import Sample
-from quorabust.calibration.logistic import MARGIN
 from quorabust.calibration.methods import fit_map
 from quorabust.calibration.selection import calibrate
+from quorabust.core.arrays import Sample
+from quorabust.core.logistic import MARGIN
+from quorabust.core.settings import DecisionSettings, Settings
 from quorabust.data.graph import QuestionGraph
 from quorabust.data.keys import with_keys
 from quorabust.decision.sweep import best_cut
 from quorabust.kinds import get_kind
-from quorabust.kinds.scorer import Lesson
+from quorabust.kinds.scorer import TrainingData
 from quorabust.metrics.probability import log_loss
-from quorabust.settings import DecisionSettings, Settings
 
 from harness import show
 
@@ -87,7 +87,7 @@ def score_sets(data: Path) -> Iterator[tuple[str, Sample]]:
         if name == "quora.csv":
             targets["medical.csv, trained on Quora"] = pair_rows(data / "medical.csv")
         for candidate in ("control", "lexical"):
-            scorer = KIND.scorer_class(candidate).fit(Lesson(train, tuning, Settings()))
+            scorer = KIND.scorer_class(candidate).fit(TrainingData(train, tuning, Settings()))
             for title, part in targets.items():
                 sample = Sample.of(scorer.score(part), part["positive"], None, part["group"])
                 yield f"{title}, {candidate}", sample

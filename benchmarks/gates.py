@@ -13,23 +13,23 @@ from pathlib import Path
 
 import polars as pl
 
-from quorabust.calibration.binding import Binding
 from quorabust.calibration.bound import fit_calibration
 from quorabust.calibration.maps import Curve, Map
-from quorabust.data.audit import audit_snapshot
-from quorabust.data.freeze import Freezer, Frozen
-from quorabust.data.judgements import Policies
-from quorabust.data.ledger import Ledger
-from quorabust.data.policy import declare
-from quorabust.data.snapshot import take_snapshot
+from quorabust.core.binding import Binding
+from quorabust.core.label_policy import declare
+from quorabust.core.settings import Settings
+from quorabust.core.verdicts import Verdict
 from quorabust.data.sources import open_sources
-from quorabust.decision.served import Choosing
+from quorabust.datasets.audit import audit_snapshot
+from quorabust.datasets.freeze import Freezer, Frozen
+from quorabust.datasets.judgements import Policies
+from quorabust.datasets.ledger import Ledger
+from quorabust.datasets.snapshot import take_snapshot
+from quorabust.decision.served import ThresholdChoice
 from quorabust.kinds import get_kind
-from quorabust.kinds.scorer import Lesson
-from quorabust.promotion.examination import examine
-from quorabust.promotion.verdicts import Verdict
-from quorabust.serving.predictor import Predictor
-from quorabust.settings import Settings
+from quorabust.kinds.scorer import TrainingData
+from quorabust.promotion.evaluation import evaluate_on_holdout
+from quorabust.versions.predictor import Predictor
 
 from harness import show_all
 
@@ -40,14 +40,14 @@ POLICIES = Policies([declare([], "default")])
 def build(frozen: Frozen, seed: int, share_of_train: float = 1.0) -> Predictor:
     train, tuning, rows = (frozen.roles[name] for name in ("train", "tuning", "calibration"))
     train, outcomes = train.sample(fraction=share_of_train, seed=seed), KIND.outcomes
-    scorer = KIND.scorer_class("lexical").fit(Lesson(train, tuning, Settings(seed=seed)))
+    scorer = KIND.scorer_class("lexical").fit(TrainingData(train, tuning, Settings(seed=seed)))
     labelled = outcomes.scored_rows(scorer, rows, "", Binding("", "", ""))
     calibration = fit_calibration(labelled, SETTINGS.calibration)
-    scores, choosing = (
+    scores, choice = (
         outcomes.score(scorer, calibration, tuning),
-        Choosing(SETTINGS.decision, "tuning", ""),
+        ThresholdChoice(SETTINGS.decision, "tuning", ""),
     )
-    policy = outcomes.choose_policy(choosing, tuning, scores, labelled, calibration)
+    policy = outcomes.choose_policy(choice, tuning, scores, labelled, calibration)
     return Predictor(KIND, scorer, calibration, policy, "")
 
 
@@ -71,7 +71,7 @@ def trial(rows: pl.DataFrame, seed: int) -> dict[str, str]:
     }
     holdout = grown.roles["final_holdout"]
     results = {
-        name: examine({"version": version, "live": live}, holdout, 0, SETTINGS.gates)
+        name: evaluate_on_holdout({"version": version, "live": live}, holdout, 0, SETTINGS.gates)
         for name, version in challengers.items()
     }
     return {name: worst(result.verdicts) for name, result in results.items()}

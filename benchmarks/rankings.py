@@ -14,11 +14,11 @@ from sklearn.metrics import log_loss
 from xgboost import XGBRanker
 
 from quorabust import load
-from quorabust.arrays import Sample
-from quorabust.data.roles import ROLES
+from quorabust.core.arrays import Sample
+from quorabust.core.roles import ROLES
 from quorabust.kinds.rankings.synthetic import generate_rankings
-from quorabust.metrics.ordering import by_query
 from quorabust.metrics.probability import ece
+from quorabust.metrics.ranking import by_query
 from quorabust.serving.answer import Answer
 
 from harness import SEEDS, quorabust, run_scenarios, saved, show, spread, workspace

@@ -13,10 +13,10 @@ import numpy as np
 import polars as pl
 
 from quorabust import load
+from quorabust.core.settings import CrossEncoderSettings, EmbeddingSettings
 from quorabust.neural.encoder import convert, unit
 from quorabust.neural.pair_model import build_pair_model, pair_logits
 from quorabust.neural.pretrained import fetch
-from quorabust.settings import CrossEncoderSettings, EmbeddingSettings
 
 from harness import SEEDS, clock, quorabust, run_scenarios, saved, show, show_holdouts, workspace
 

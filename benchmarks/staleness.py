@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from quorabust import load
-from quorabust.arrays import Sample
+from quorabust.core.arrays import Sample
 from quorabust.data.graph import QuestionGraph
 from quorabust.data.keys import with_keys
 from quorabust.kinds import get_kind

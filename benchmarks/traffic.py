@@ -16,7 +16,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import roc_auc_score
 
 from quorabust import load
-from quorabust.arrays import Sample
+from quorabust.core.arrays import Sample
 from quorabust.metrics.summary import summarise
 
 from harness import SEEDS, copy_of, environment, run_scenarios, saved, show, show_all, typed

@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 
 from quorabust import load
+from quorabust.core.settings import Settings
 from quorabust.data.features import flattened
-from quorabust.data.snapshot import take_snapshot
 from quorabust.data.sources import open_sources
+from quorabust.datasets.snapshot import take_snapshot
 from quorabust.kinds import get_kind
-from quorabust.settings import Settings
 
 from harness import SEEDS, copy_of, run_scenarios, saved, show_all, typed
 from truth import answer, binned_error, check, live_model, release

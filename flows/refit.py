@@ -2,8 +2,8 @@
 
 from prefect import flow
 
+from quorabust.core.settings import Objective, load_settings
 from quorabust.pipeline.run import Run
-from quorabust.settings import Objective, load_settings
 from quorabust.tasks.admit import admit
 from quorabust.tasks.audit import audit
 from quorabust.tasks.calibrate import calibrate

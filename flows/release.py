@@ -2,8 +2,7 @@
 
 from prefect import flow
 
-from quorabust.serving.batch import BatchSummary
-from quorabust.settings import load_settings
+from quorabust.core.settings import load_settings
 from quorabust.tasks.calibrate import calibrate_control
 from quorabust.tasks.evaluate import evaluate_again
 from quorabust.tasks.field import refit_field
@@ -14,6 +13,7 @@ from quorabust.tasks.promote import promote_approved
 from quorabust.tasks.score import score
 from quorabust.tasks.stage import Outcome
 from quorabust.tasks.weigh import weigh
+from quorabust.versions.batch import BatchSummary
 
 
 @flow(name="quorabust-evaluate", persist_result=False)

@@ -2,7 +2,7 @@
 
 from prefect import flow
 
-from quorabust.settings import KindName, Objective, Pin, load_settings
+from quorabust.core.settings import KindName, Objective, Pin, load_settings
 from quorabust.tasks.admit import screen
 from quorabust.tasks.audit import audit
 from quorabust.tasks.calibrate import calibrate

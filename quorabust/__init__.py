@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from quorabust.serving.predictor import Predictor
+    from quorabust.versions.predictor import Predictor
 
 __version__ = "0.2.0"
 
@@ -12,6 +12,6 @@ __version__ = "0.2.0"
 def load(name_or_bundle: str | Path = "default", version: int | None = None) -> "Predictor":
     """Open a model's live version, one of its numbered versions, or an exported bundle."""
     # Imported here so that commands which never score don't pay for NumPy and XGBoost.
-    from quorabust.serving.loading import open_predictor
+    from quorabust.versions.loading import open_predictor
 
     return open_predictor(name_or_bundle, version)

@@ -2,10 +2,10 @@
 
 from numpy.typing import ArrayLike
 
-from quorabust.arrays import Sample
+from quorabust.core.arrays import Sample
+from quorabust.core.settings import DecisionSettings, Objective, checked
 from quorabust.decision.sweep import best_cut
 from quorabust.metrics.confusion import Confusion
-from quorabust.settings import DecisionSettings, Objective, checked
 
 
 def select_decision_threshold(

@@ -1,7 +1,7 @@
 """New labels are tested before they are pooled."""
 
+from quorabust.core.digests import Digest
 from quorabust.data.tables import get_table
-from quorabust.digests import Digest
 from quorabust.pipeline.admission import admit_for_refit, screen_arrivals
 from quorabust.pipeline.delivering import Admitted, Batch
 from quorabust.pipeline.run import Run

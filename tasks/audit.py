@@ -1,10 +1,10 @@
 """A snapshot is checked, and its usable rows are parted from the rest."""
 
-from quorabust.data.audit import audit_snapshot
-from quorabust.data.findings import AuditReport
-from quorabust.data.snapshot import Snapshot
+from quorabust.core.digests import Digest
 from quorabust.data.tables import get_table, put_table
-from quorabust.digests import Digest
+from quorabust.datasets.audit import audit_snapshot
+from quorabust.datasets.findings import AuditReport
+from quorabust.datasets.snapshot import Snapshot
 from quorabust.pipeline.run import Run
 from quorabust.registry import schema as t
 from quorabust.registry.records import add_once

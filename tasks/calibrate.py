@@ -7,8 +7,8 @@ from quorabust.data.tables import get_table, put_table
 from quorabust.decision.policy import DecisionPolicy
 from quorabust.kinds.artifacts import array_bytes
 from quorabust.kinds.outcomes import Judged
+from quorabust.metrics.auc import roc_auc
 from quorabust.metrics.bootstrap import standard_error
-from quorabust.metrics.ranking import roc_auc
 from quorabust.neural.vector_cache import VectorCache, cached_vectors
 from quorabust.pipeline.fitting import Fitted, Fitter
 from quorabust.pipeline.run import Run
@@ -17,9 +17,9 @@ from quorabust.promotion.quality import is_calibrated
 from quorabust.registry import schema as t
 from quorabust.registry.model_state import ModelState
 from quorabust.registry.records import add, add_once
-from quorabust.serving.manifest import VersionManifest
 from quorabust.tasks.field import Field
 from quorabust.tasks.stage import report, stage
+from quorabust.versions.manifest import VersionManifest
 
 # A new scorer costs people an approval, so it must be better with 95% confidence.
 _STANDARD_ERRORS = 1.645

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from quorabust.core.digests import Digest
 from quorabust.data.tables import get_table
-from quorabust.digests import Digest
 from quorabust.neural.vector_cache import VectorCache
 from quorabust.store import Store, open_store
 from quorabust.tasks.stage import report, stage

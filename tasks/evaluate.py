@@ -6,24 +6,24 @@ from dataclasses import asdict, dataclass
 import polars as pl
 import sqlalchemy as sa
 
+from quorabust.core.digests import Digest, fingerprint
+from quorabust.core.roles import ROLES
 from quorabust.data.features import FEATURES
-from quorabust.data.roles import ROLES
 from quorabust.data.tables import get_table, put_table
-from quorabust.digests import Digest, fingerprint
 from quorabust.neural.vector_cache import VectorCache, cached_vectors
 from quorabust.pipeline.run import Run
 from quorabust.promotion import integrity
-from quorabust.promotion.examination import Examination, examine
+from quorabust.promotion.evaluation import HoldoutResult, evaluate_on_holdout
 from quorabust.promotion.live import was_turned_down
 from quorabust.registry import schema as t
 from quorabust.registry.frozen import load_holdout
 from quorabust.registry.model_state import ModelState
 from quorabust.registry.records import add
 from quorabust.registry.versions import find_version, register_version
-from quorabust.serving.manifest import VersionManifest, version_artifacts
-from quorabust.serving.predictor import Predictor
 from quorabust.tasks.calibrate import Contest
 from quorabust.tasks.stage import report, stage
+from quorabust.versions.manifest import VersionManifest, version_artifacts
+from quorabust.versions.predictor import Predictor
 
 _LEAST_ROWS_IN_COMMON = 100
 
@@ -40,7 +40,7 @@ class Evaluated:
 class _Sitting:
     """One examination, and what was current when it began."""
 
-    result: Examination
+    result: HoldoutResult
     moment: tuple[int | None, ...]
     live_id: int | None
 
@@ -135,7 +135,7 @@ def _sit(
         if len(holdout.join(live_features, on="row", how="semi")) < _LEAST_ROWS_IN_COMMON:
             report("evaluate: the live version's own scores cover too few holdout rows to compare")
             live = None
-    intact, result = integrity.artifacts_intact(store, digest), Examination()
+    intact, result = integrity.artifacts_intact(store, digest), HoldoutResult()
     if intact.passed:
         best = _best_earlier(model)
         rivals = {
@@ -152,7 +152,7 @@ def _sit(
         megabytes = sum(map(len, version_artifacts(store, digest).values())) / 1e6
         unseen = _out_of_fold(run, model, predictors)
         with cached_vectors(VectorCache(store)):
-            result = examine(
+            result = evaluate_on_holdout(
                 predictors, holdout, megabytes, run.settings.gates, live_features, unseen
             )
         losses = {

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from quorabust.digests import Digest
-from quorabust.errors import InputError, Refused
+from quorabust.core.digests import Digest
+from quorabust.core.errors import InputError, Refused
 from quorabust.pipeline.run import Run
 from quorabust.registry import schema as t
 from quorabust.tasks.stage import stage

@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from quorabust.data.freeze import Freezer, Frozen
-from quorabust.data.rescoring import check_declared_version, rescored
+from quorabust.core.digests import Digest, fingerprint
+from quorabust.core.errors import InputError
 from quorabust.data.tables import get_table, put_table
-from quorabust.digests import Digest, fingerprint
-from quorabust.errors import InputError
+from quorabust.datasets.freeze import Freezer, Frozen
+from quorabust.datasets.rescoring import check_declared_version, rescored
 from quorabust.pipeline.given import given_so_far, policies_of, with_use, without_withheld
 from quorabust.pipeline.run import Run
 from quorabust.presentation import label_changes_text

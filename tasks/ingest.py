@@ -4,11 +4,11 @@ import hashlib
 from collections.abc import Sequence
 
 import quorabust
-from quorabust.data.snapshot import take_snapshot
+from quorabust.core.digests import Digest, fingerprint
+from quorabust.core.errors import InputError
 from quorabust.data.sources import Source, open_sources
 from quorabust.data.tables import put_table
-from quorabust.digests import Digest, fingerprint
-from quorabust.errors import InputError
+from quorabust.datasets.snapshot import take_snapshot
 from quorabust.pipeline.run import Run
 from quorabust.registry import schema as t
 from quorabust.registry.records import add_once

@@ -10,17 +10,17 @@ from pathlib import Path
 from prefect.context import FlowRunContext
 
 import quorabust
-from quorabust.errors import InputError, QuorabustError, Refused
+from quorabust.core.errors import InputError, QuorabustError, Refused
+from quorabust.core.settings import Settings
 from quorabust.pipeline.run import Run
 from quorabust.presentation import outcome_text
 from quorabust.registry import schema as t
 from quorabust.registry import views
 from quorabust.registry.frozen import kind_of, kind_to_train
 from quorabust.registry.records import add, add_once, signature
-from quorabust.settings import Settings
+from quorabust.registry.workspace import Workspace
 from quorabust.tasks.stage import Outcome, publish, report, stage
 from quorabust.upkeep.collect import claim_store
-from quorabust.workspace import Workspace
 
 _PACKAGES = (
     *("numpy", "polars", "prefect", "rapidfuzz", "scipy", "sqlalchemy"),

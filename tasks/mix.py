@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from quorabust.core.digests import Digest
 from quorabust.data.tables import content_hash, get_table, put_table
-from quorabust.digests import Digest
 from quorabust.mix.sample import as_mix, draw
 from quorabust.mix.shift import Observed
 from quorabust.pipeline.observing import Comparison, Observer

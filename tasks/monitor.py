@@ -18,10 +18,10 @@ from quorabust.pipeline.run import Run
 from quorabust.registry import schema as t
 from quorabust.registry.basis import basis_of
 from quorabust.registry.model_state import ModelState
-from quorabust.serving.decision_log import DecisionLog
-from quorabust.serving.predictor import Predictor
+from quorabust.store.decision_log import DecisionLog
 from quorabust.tasks.mix import compare_rows, compare_served, record_check
 from quorabust.tasks.stage import Outcome, stage
+from quorabust.versions.predictor import Predictor
 
 # A request's rows are often about one question, so up to this many count as one.
 _ROWS_TOGETHER = 20

@@ -1,7 +1,7 @@
 """The verdicts are applied, and the run gets its outcome."""
 
 import quorabust
-from quorabust.digests import Digest, fingerprint
+from quorabust.core.digests import Digest, fingerprint
 from quorabust.pipeline.run import Run
 from quorabust.promotion import live
 from quorabust.promotion.approvals import failed_gates, open_gates

@@ -6,16 +6,16 @@ from functools import lru_cache
 
 import polars as pl
 
+from quorabust.core.digests import Digest
+from quorabust.core.settings import Settings
 from quorabust.data.sources import open_sources
-from quorabust.digests import Digest
-from quorabust.serving.batch import BatchSummary, results, score_sources
-from quorabust.serving.loading import from_registry
-from quorabust.serving.predictor import Predictor
-from quorabust.settings import Settings
+from quorabust.registry.workspace import Workspace
 from quorabust.store import open_store
 from quorabust.tasks.stage import publish, report, stage
 from quorabust.tasks.workers import receive, scratch, send, workers
-from quorabust.workspace import Workspace
+from quorabust.versions.batch import BatchSummary, results, score_sources
+from quorabust.versions.loading import from_registry
+from quorabust.versions.predictor import Predictor
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from prefect.client.schemas.objects import State
 from prefect.exceptions import MissingContextError
 from pydantic import BaseModel
 
-from quorabust.digests import Digest
-from quorabust.errors import Unavailable
+from quorabust.core.digests import Digest
+from quorabust.core.errors import Unavailable
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")

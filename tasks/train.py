@@ -6,24 +6,24 @@ from dataclasses import dataclass
 import polars as pl
 
 import quorabust
+from quorabust.core.digests import Digest, fingerprint
+from quorabust.core.errors import Refused
+from quorabust.core.settings import Settings
 from quorabust.data.repeats import links_matter, to_withhold
 from quorabust.data.tables import get_table, put_table
-from quorabust.digests import Digest, fingerprint
-from quorabust.errors import Refused
-from quorabust.kinds.artifacts import ScorerManifest, load_scorer, save_scorer
 from quorabust.kinds.kind import Kind
-from quorabust.kinds.scorer import Lesson
+from quorabust.kinds.scorer import TrainingData
 from quorabust.neural.vector_cache import VectorCache, cached_vectors
 from quorabust.pipeline.run import Run
 from quorabust.promotion.integrity import PROBE_ROWS
 from quorabust.registry import schema as t
 from quorabust.registry.frozen import kind_of, sourced
 from quorabust.registry.records import add_once
-from quorabust.settings import Settings
 from quorabust.store import open_store
 from quorabust.tasks.encode import EncoderFiles, encode_roles, load_encoder
 from quorabust.tasks.stage import report, stage
 from quorabust.tasks.workers import workers
+from quorabust.versions.manifest import ScorerManifest, load_scorer, save_scorer
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ def train(job: Order) -> Trained:
         withheld, rows = put_table(store, rows.filter(kept_back)[["row"]]), rows.filter(~kept_back)
     # Delivered labels must stay able to judge the scorer, so they are never folded into it.
     more = [sourced(role).with_columns(pl.col("group") + len(rows)) for role in more]
-    lesson = Lesson(
+    data = TrainingData(
         train=pl.concat([rows, *more]),
         tuning=get_table(store, job.tuning),
         settings=job.settings,
@@ -124,8 +124,8 @@ def train(job: Order) -> Trained:
         cross_fit=bool(more),
     )
     with cached_vectors(VectorCache(store)):
-        scorer = kind.scorer_class(job.candidate).fit(lesson)
-    probe = lesson.tuning.head(PROBE_ROWS).select(*kind.inputs, "segment")
+        scorer = kind.scorer_class(job.candidate).fit(data)
+    probe = data.tuning.head(PROBE_ROWS).select(*kind.inputs, "segment")
     probe = probe.with_columns(score=pl.Series(scorer.score(probe)))
     manifest = save_scorer(store, scorer, kind, job.candidate)
     return Trained(manifest, put_table(store, probe), withheld, time.perf_counter() - started)

@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
-from quorabust.data.freeze import role_summary
-from quorabust.data.roles import HELD_OUT, IN_TRAFFIC
+from quorabust.core.roles import HELD_OUT, IN_TRAFFIC
 from quorabust.data.tables import get_table, put_table, write_csv
+from quorabust.datasets.freeze import role_summary
 from quorabust.pipeline.observing import is_from_sources
 from quorabust.pipeline.requests import offer, sheet
 from quorabust.pipeline.run import Run

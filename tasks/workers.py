@@ -13,9 +13,9 @@ from prefect import Task
 from prefect.futures import PrefectFuture
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
-from quorabust.errors import Unavailable, needing
-from quorabust.kinds.chunks import CORES
-from quorabust.settings import Settings
+from quorabust.core.chunks import CORES
+from quorabust.core.errors import Unavailable, needing
+from quorabust.core.settings import Settings
 from quorabust.store import Store
 from quorabust.store.base import SCRATCH
 

@@ -12,9 +12,9 @@ import psycopg
 import pytest
 from hypothesis import HealthCheck, settings
 
-from quorabust.errors import QuorabustError
+from quorabust.core.errors import QuorabustError
+from quorabust.core.settings import EmbeddingSettings
 from quorabust.neural.pretrained import fetch
-from quorabust.settings import EmbeddingSettings
 
 import provision
 import services

@@ -18,12 +18,12 @@ from typer.testing import CliRunner
 
 import quorabust
 from quorabust.cli.main import build_app
-from quorabust.data.audit import audit_snapshot
-from quorabust.data.snapshot import take_snapshot
+from quorabust.core.settings import load_settings
 from quorabust.data.sources import open_sources
+from quorabust.datasets.audit import audit_snapshot
+from quorabust.datasets.snapshot import take_snapshot
 from quorabust.kinds import get_kind
 from quorabust.kinds.pairs.synthetic import generate_pairs
-from quorabust.settings import load_settings
 
 import services
 

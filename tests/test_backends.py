@@ -16,11 +16,11 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from quorabust.errors import IntegrityError, QuorabustError, Unavailable
+from quorabust.core.errors import IntegrityError, QuorabustError, Unavailable
+from quorabust.core.settings import load_settings
 from quorabust.registry import schema
 from quorabust.registry.database import Registry
-from quorabust.settings import load_settings
-from quorabust.workspace import Workspace
+from quorabust.registry.workspace import Workspace
 
 import provision
 import services

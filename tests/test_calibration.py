@@ -9,11 +9,11 @@ from sklearn.calibration import _SigmoidCalibration
 from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 
-from quorabust.arrays import Sample
 from quorabust.calibration.maps import Knots, Map
 from quorabust.calibration.methods import METHODS, fit_map
 from quorabust.calibration.segments import blend, fit_segments
 from quorabust.calibration.selection import calibrate
+from quorabust.core.arrays import Sample
 
 from helpers import cli, write
 

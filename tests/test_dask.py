@@ -8,8 +8,8 @@ import threading
 import polars as pl
 import pytest
 
-from quorabust.settings import load_settings
-from quorabust.workspace import Workspace
+from quorabust.core.settings import load_settings
+from quorabust.registry.workspace import Workspace
 
 import services
 from helpers import cli, pairs, save

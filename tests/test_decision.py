@@ -8,13 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import quorabust
-from quorabust.arrays import Sample
+from quorabust.core.arrays import Sample
+from quorabust.core.settings import DecisionSettings
 from quorabust.decision.policy import choose_thresholds
 from quorabust.decision.promises import NoThreshold, precision_cut, recall_cut
-from quorabust.decision.served import Choosing, choose_policy
+from quorabust.decision.served import ThresholdChoice, choose_policy
 from quorabust.decision.sweep import best_cut
 from quorabust.model import select_decision_threshold
-from quorabust.settings import DecisionSettings
 
 from helpers import cli, exported_roles, pairs, release, save, write
 
@@ -228,8 +228,8 @@ def test_a_promise_survives_a_row_that_is_set_aside(live):
 def test_a_threshold_stays_unless_another_is_clearly_better():
     def chosen(seed, standing):
         sample = population(np.random.default_rng(seed), 1000, [1])
-        choosing = Choosing(DecisionSettings(), "tuning", "", standing)
-        return choose_policy(choosing, sample, None, None).threshold
+        choice = ThresholdChoice(DecisionSettings(), "tuning", "", standing)
+        return choose_policy(choice, sample, None, None).threshold
 
     # For these scores, F1 is highest at (3 - 5 ** 0.5) / 2, or 0.38.
     assert len({chosen(seed, None) for seed in range(20)}) == 20

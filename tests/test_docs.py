@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from quorabust.settings import Settings, load_settings
+from quorabust.core.settings import Settings, load_settings
 
 from helpers import APP, ROOT, cli, pairs, save, sql
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import quorabust
-from quorabust.errors import InputError
+from quorabust.core.errors import InputError
 
 from helpers import cli, filled, pairs, rare_duplicates, release, save, sheet, traffic, write
 

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 
 from quorabust.cli.app import new_app, register
 from quorabust.cli.freeze_protocol import freeze_protocol
-from quorabust.data.freeze import Freezer
-from quorabust.data.judgements import Policies
+from quorabust.core.errors import Refused
+from quorabust.core.label_policy import declare
+from quorabust.core.settings import RoleSettings
 from quorabust.data.keys import with_keys
-from quorabust.data.ledger import Ledger
-from quorabust.data.policy import declare
-from quorabust.errors import Refused
-from quorabust.settings import RoleSettings
+from quorabust.datasets.freeze import Freezer
+from quorabust.datasets.judgements import Policies
+from quorabust.datasets.ledger import Ledger
 
 from helpers import PAIRS, ROLES, audited, cli, pairs, questions, real_data, save, write
 

@@ -8,8 +8,8 @@ import pytest
 from scipy.special import logit, softmax
 
 import quorabust
-from quorabust.arrays import Sample
 from quorabust.calibration.temperature import Choices, confidence, fit_temperature
+from quorabust.core.arrays import Sample
 from quorabust.decision.abstention import least_confidence, lowest_share
 from quorabust.kinds.intents.synthetic import generate_intents
 

@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 import quorabust
-from quorabust.data.policy import declare
-from quorabust.errors import InputError
+from quorabust.core.errors import InputError
+from quorabust.core.label_policy import declare
 
 from helpers import PAIR, cli, exported_roles, pairs, questions, real_data, release, save, write
 
@@ -50,9 +50,9 @@ def test_an_approval_does_not_survive_a_policy_that_changed_and_came_back(traine
 
 @pytest.mark.parametrize("module", ["calibrate", "evaluate", "promote"])
 def test_a_policy_that_changes_during_a_run_refuses_it(trained, monkeypatch, module):
+    from quorabust.core.settings import load_settings
     from quorabust.flows import retrain
-    from quorabust.settings import load_settings
-    from quorabust.workspace import Workspace
+    from quorabust.registry.workspace import Workspace
 
     stage = getattr(retrain, module)
 

@@ -5,15 +5,15 @@ import polars as pl
 import pytest
 from scipy.special import expit, logit
 
-from quorabust.arrays import Sample
 from quorabust.calibration.correction import fit_correction
+from quorabust.core.arrays import Sample
+from quorabust.core.settings import GateSettings
 from quorabust.data.repeats import links_matter, questions_of, repeats, to_withhold
 from quorabust.labels.sampling import as_pool, next_rows, placed, spans_the_scores, weighted
 from quorabust.labels.testing import against_arrivals, against_traffic
 from quorabust.metrics.miscalibration import ece_interval
 from quorabust.metrics.rates import rate_interval
 from quorabust.mix.scores import compare_scores
-from quorabust.settings import GateSettings
 
 from helpers import PAIRS
 

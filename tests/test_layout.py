@@ -7,7 +7,7 @@ import pytest
 from helpers import ROOT
 
 ABOVE_LIBRARY = ("quorabust.cli", "quorabust.flows", "quorabust.tasks", "prefect")
-STORAGE = ("sqlalchemy", "boto3", "quorabust.registry", "quorabust.workspace")
+STORAGE = ("sqlalchemy", "boto3", "quorabust.registry", "quorabust.registry.workspace")
 LIBRARY = [
     p for p in (ROOT / "quorabust").iterdir() if p.stem not in ("cli", "flows", "tasks", "__main__")
 ]

@@ -3,8 +3,8 @@ import pytest
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
-from quorabust.arrays import Sample
-from quorabust.errors import InputError
+from quorabust.core.arrays import Sample
+from quorabust.core.errors import InputError
 from quorabust.metrics import assessment, probability
 from quorabust.metrics.bootstrap import mean_interval
 from quorabust.metrics.summary import summarise

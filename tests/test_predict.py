@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import quorabust
-from quorabust.errors import InputError, IntegrityError
+from quorabust.core.errors import InputError, IntegrityError
 
 from helpers import PAIR, cli, pairs, save, write
 

@@ -5,11 +5,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from quorabust.arrays import Sample
+from quorabust.core.arrays import Sample
+from quorabust.core.settings import GateSettings
 from quorabust.metrics.bootstrap import Interval, mean_interval
 from quorabust.metrics.probability import row_log_loss
 from quorabust.promotion import integrity, quality
-from quorabust.settings import GateSettings
 
 from helpers import artifact_path, cli, damage, open_gates, pairs, release, save, sql, write
 

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import quorabust
-from quorabust.arrays import Sample
+from quorabust.core.arrays import Sample
 from quorabust.data import cells
 from quorabust.kinds.pairs.synthetic import generate_pairs
 from quorabust.metrics.probability import ece, excess_ece

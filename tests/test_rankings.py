@@ -8,10 +8,10 @@ import pytest
 from sklearn.metrics import ndcg_score
 
 import quorabust
-from quorabust.arrays import Sample
+from quorabust.core.arrays import Sample
 from quorabust.kinds.rankings.synthetic import generate_rankings
-from quorabust.metrics.ordering import by_query
 from quorabust.metrics.probability import ece
+from quorabust.metrics.ranking import by_query
 
 from helpers import (
     cli,

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from quorabust.core.errors import InputError
 from quorabust.data import reader
-from quorabust.errors import InputError
 
 from helpers import PAIR, cli, snapshot, write
 

@@ -9,13 +9,13 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
+from quorabust.core.settings import Settings
 from quorabust.features import PairFeatureBuilder
 from quorabust.kinds.pairs.comparison import Comparison
 from quorabust.kinds.pairs.rarity import Rarity
-from quorabust.kinds.scorer import Lesson
+from quorabust.kinds.scorer import TrainingData
 from quorabust.kinds.sparse_logistic import SparseLogistic
 from quorabust.kinds.trees import Trees
-from quorabust.settings import Settings
 
 from helpers import PAIRS, pairs
 
@@ -40,8 +40,8 @@ def role(rows):
 @pytest.fixture(scope="module")
 def scorers():
     train, tuning = role(pairs(3000)), role(pairs(500, seed=1))
-    lesson = Lesson(train, tuning, Settings())
-    return {name: PAIRS.scorer_class(name).fit(lesson) for name in PAIRS.default_candidates}
+    data = TrainingData(train, tuning, Settings())
+    return {name: PAIRS.scorer_class(name).fit(data) for name in PAIRS.default_candidates}
 
 
 def test_the_five_features_are_those_of_scikit_learn_and_of_sets():
@@ -99,7 +99,9 @@ def test_lexical_reads_scripts_without_spaces():
         extra = "吗" if number % 2 else rng.choice(characters)
         rows.append(("".join(text), "".join([*text[:5], extra, *text[5:]]), number % 2))
     rows = role(pl.DataFrame(rows, ["question1", "question2", "is_duplicate"], orient="row"))
-    scorer = PAIRS.scorer_class("lexical").fit(Lesson(rows[:1000], rows[1000:1200], Settings()))
+    scorer = PAIRS.scorer_class("lexical").fit(
+        TrainingData(rows[:1000], rows[1000:1200], Settings())
+    )
     assert roc_auc_score(rows[1200:]["positive"], scorer.score(rows[1200:])) > 0.95
 
 

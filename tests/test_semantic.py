@@ -9,10 +9,10 @@ import polars as pl
 import pytest
 
 import quorabust
-from quorabust.errors import IntegrityError
+from quorabust.core.errors import IntegrityError
+from quorabust.core.verdicts import INTEGRITY_GATES
 from quorabust.neural.encoder import Encoder, convert, unit
 from quorabust.neural.network import Network, read_tokenizer
-from quorabust.promotion.verdicts import INTEGRITY_GATES
 
 from helpers import PAIR, cli, failed_gates, pairs, save, sql, write
 
@@ -128,9 +128,9 @@ def test_a_pretrained_pair_model_is_shipped_only_if_its_graph_agrees(tiny_model,
     import torch
     import transformers
 
+    from quorabust.core.settings import CrossEncoderSettings
     from quorabust.neural import export
     from quorabust.neural.pair_model import build_pair_model, pair_logits
-    from quorabust.settings import CrossEncoderSettings
 
     texts, recipe = pairs(40).select(PAIR).rows(), CrossEncoderSettings(model="tiny", epochs=0)
     network = build_pair_model(recipe, texts, np.zeros(40, bool), 0)

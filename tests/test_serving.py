@@ -11,9 +11,9 @@ import pytest
 from scipy.special import logit
 
 import quorabust
-from quorabust.errors import InputError
+from quorabust.core.errors import InputError
+from quorabust.kinds.query import Query
 from quorabust.serving.batcher import Batcher
-from quorabust.serving.query import Query
 
 import services
 from helpers import (
@@ -118,9 +118,9 @@ def test_changes_of_version_are_followed_under_load_and_faults_are_survived(chal
 
 
 def test_a_damaged_new_version_leaves_the_old_one_in_service(challenger):
+    from quorabust.core.settings import load_settings
+    from quorabust.registry.workspace import Workspace
     from quorabust.serving.watcher import Watcher
-    from quorabust.settings import load_settings
-    from quorabust.workspace import Workspace
 
     watcher = Watcher(Workspace(load_settings()))
     watcher.refresh()
@@ -219,9 +219,9 @@ def test_sampled_traffic_feeds_the_check_and_old_entries_expire(live):
 
 @pytest.mark.parametrize("on_postgres", [False, True])
 def test_decisions_wait_out_an_outage_of_the_log(live, request, monkeypatch, on_postgres):
-    from quorabust.errors import Unavailable
-    from quorabust.serving.decision_log import DecisionLog
-    from quorabust.settings import load_settings
+    from quorabust.core.errors import Unavailable
+    from quorabust.core.settings import load_settings
+    from quorabust.store.decision_log import DecisionLog
 
     def down(*_, **__):
         raise Unavailable("down")

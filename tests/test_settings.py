@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from quorabust.settings import load_settings
+from quorabust.core.settings import load_settings
 
 from helpers import ROOT, cli, write
 

@@ -6,16 +6,16 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel
 
-from quorabust.arrays import Floats, Ints, Sample, effective_size, group_folds
-from quorabust.calibration.binding import Binding
 from quorabust.calibration.correction import Correction, Traits, fit_correction
 from quorabust.calibration.maps import Map
 from quorabust.calibration.queries import Context, QueryMaps, fit_query_maps
 from quorabust.calibration.segments import SegmentMap, blend, fit_segments
 from quorabust.calibration.selection import FOLDS, calibrate
 from quorabust.calibration.temperature import Choices, confidence, fit_temperature
-from quorabust.digests import Digest
-from quorabust.settings import CalibrationSettings
+from quorabust.core.arrays import Floats, Ints, Sample, effective_size, group_folds
+from quorabust.core.binding import Binding
+from quorabust.core.digests import Digest
+from quorabust.core.settings import CalibrationSettings
 
 # The trait of rows that repeat a question which the scorer was trained on.
 REPEAT = "repeat"

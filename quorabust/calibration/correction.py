@@ -7,12 +7,12 @@ import numpy as np
 import scipy
 from pydantic import BaseModel
 
-from quorabust.arrays import Floats, Sample
-from quorabust.calibration.logistic import MARGIN, expit, logit
 from quorabust.calibration.maps import Map, term_values
 from quorabust.calibration.methods import in_effective_rows
 from quorabust.calibration.segments import rows_by_segment
 from quorabust.calibration.selection import calibrate
+from quorabust.core.arrays import Floats, Sample
+from quorabust.core.logistic import MARGIN, expit, logit
 
 # What is known of a row beside its score, such as whether it repeats a training question.
 Traits: TypeAlias = Mapping[str, Floats]

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BaseModel
 
-from quorabust.arrays import Floats
-from quorabust.calibration.logistic import MARGIN, expit, logit
+from quorabust.core.arrays import Floats
+from quorabust.core.logistic import MARGIN, expit, logit
 
 Term = Literal["score", "logit", "log_p", "minus_log_q"]
 

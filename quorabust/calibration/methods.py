@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 import scipy
 
-from quorabust.arrays import Floats, Sample, effective_size, run_starts, totals
-from quorabust.calibration.logistic import fit_logistic
 from quorabust.calibration.maps import Curve, Knots, Map, Term, term_values
+from quorabust.core.arrays import Floats, Sample, effective_size, run_starts, totals
+from quorabust.core.logistic import fit_logistic
 from quorabust.metrics.tally import tally
 
 

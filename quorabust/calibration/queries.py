@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from quorabust.arrays import Floats, Ints, Sample, group_folds
-from quorabust.calibration.logistic import logit
 from quorabust.calibration.maps import Map
 from quorabust.calibration.methods import fit_map
 from quorabust.calibration.selection import FOLDS, out_of_fold, simplest_adequate
+from quorabust.core.arrays import Floats, Ints, Sample, group_folds
+from quorabust.core.logistic import logit
 from quorabust.metrics.probability import log_loss
 
 Way = Literal["length", "count", "spread", "rank"]

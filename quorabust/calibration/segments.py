@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import BaseModel
 
-from quorabust.arrays import Floats, Ints, Sample, effective_size
 from quorabust.calibration.maps import Map
 from quorabust.calibration.methods import fit_map
 from quorabust.calibration.selection import out_of_fold, simplest_adequate
+from quorabust.core.arrays import Floats, Ints, Sample, effective_size
 from quorabust.metrics.probability import log_loss
 
 _METHOD = "smooth_isotonic"

@@ -5,12 +5,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from quorabust.arrays import Floats, Sample, effective_size, group_folds
 from quorabust.calibration.maps import Map
 from quorabust.calibration.methods import are_probabilities, fit_map
+from quorabust.core.arrays import Floats, Sample, effective_size, group_folds
+from quorabust.metrics.auc import roc_auc
 from quorabust.metrics.bootstrap import standard_error
 from quorabust.metrics.probability import log_loss, row_log_loss
-from quorabust.metrics.ranking import roc_auc
 
 FOLDS = 5
 _ROWS_TO_CHOOSE_ON = 100_000

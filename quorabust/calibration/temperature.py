@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from quorabust.arrays import Floats, Ints, effective_size
+from quorabust.core.arrays import Floats, Ints, effective_size
 
 _LOG_RANGE = (-5.0, 5.0)
 _FEW_ROWS = 50

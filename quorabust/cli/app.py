@@ -15,7 +15,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from quorabust.errors import InputError, QuorabustError, Refused
+from quorabust.core.errors import InputError, QuorabustError, Refused
 
 VersionNumber = Annotated[int, Argument(metavar="VERSION", help="A version's number.")]
 Sources = Annotated[

@@ -5,12 +5,12 @@ from typing import Annotated
 from typer import Argument
 
 from quorabust.cli.app import By, Reason, Reply
+from quorabust.core.settings import load_settings
 from quorabust.presentation import next_step, paragraphs, table
 from quorabust.registry import schema as t
 from quorabust.registry import views
 from quorabust.registry.deliveries import Use, decide
-from quorabust.settings import load_settings
-from quorabust.workspace import Workspace
+from quorabust.registry.workspace import Workspace
 
 _MEANINGS = {"current": "is today's truth", "train": "may only train", "none": "is left out"}
 

@@ -13,9 +13,9 @@ from typer import Option
 import quorabust
 from quorabust.cli import judging, running, scoring
 from quorabust.cli.app import Reply
-from quorabust.errors import QuorabustError, Refused
+from quorabust.core.errors import QuorabustError, Refused
+from quorabust.core.settings import load_settings
 from quorabust.presentation import next_step, paragraphs, table
-from quorabust.settings import load_settings
 
 if TYPE_CHECKING:
     import polars as pl
@@ -94,7 +94,7 @@ def demo(
 
 
 def _truth(rows: "pl.DataFrame", version: int) -> dict[str, float | None]:
-    from quorabust.arrays import Sample
+    from quorabust.core.arrays import Sample
     from quorabust.metrics.summary import summarise
 
     answer = quorabust.load(version=version).predict(*rows.select(_PAIR))

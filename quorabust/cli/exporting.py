@@ -6,11 +6,11 @@ from typing import Annotated
 from typer import Option
 
 from quorabust.cli.app import Reply, VersionNumber
-from quorabust.errors import InputError
+from quorabust.core.errors import InputError
+from quorabust.core.settings import load_settings
 from quorabust.presentation import next_step, paragraphs
 from quorabust.registry import views
-from quorabust.settings import load_settings
-from quorabust.workspace import Workspace
+from quorabust.registry.workspace import Workspace
 
 
 def export(
@@ -21,11 +21,11 @@ def export(
     ] = None,
 ) -> Reply:
     """Write a version as a bundle (by default NAME-VERSION.zip), or its roles as files."""
-    from quorabust.data.export import role_table
-    from quorabust.data.roles import ROLES
+    from quorabust.core.roles import ROLES
     from quorabust.data.tables import get_table, write_csv
+    from quorabust.datasets.export import role_table
     from quorabust.registry.frozen import kind_of, load_holdout, load_role
-    from quorabust.serving.bundle import Description, write_bundle
+    from quorabust.versions.bundle import Description, write_bundle
 
     workspace, tables = Workspace(load_settings()), {}
     with workspace.reading() as model:

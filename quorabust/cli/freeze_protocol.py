@@ -8,11 +8,11 @@ from typer import Option
 
 from quorabust.cli.app import ColumnFlags, Reply, column_mapping, new_app, register
 from quorabust.cli.exporting import refuse_to_overwrite
-from quorabust.digests import digest_of
-from quorabust.errors import InputError, Refused
-from quorabust.files import write_file
+from quorabust.core.digests import digest_of
+from quorabust.core.errors import InputError, Refused
+from quorabust.core.files import write_file
+from quorabust.core.settings import load_settings
 from quorabust.presentation import table
-from quorabust.settings import load_settings
 
 
 def freeze_protocol(
@@ -28,16 +28,16 @@ def freeze_protocol(
     column: ColumnFlags = None,
 ) -> Reply:
     """Split labelled pairs into four roles that share no question. Overwrites nothing."""
-    from quorabust.data.audit import audit_snapshot
-    from quorabust.data.export import role_table
-    from quorabust.data.freeze import Freezer
-    from quorabust.data.judgements import Policies
-    from quorabust.data.ledger import Ledger
-    from quorabust.data.policy import declare
-    from quorabust.data.roles import ROLES
-    from quorabust.data.snapshot import take_snapshot
+    from quorabust.core.label_policy import declare
+    from quorabust.core.roles import ROLES
     from quorabust.data.sources import open_sources
     from quorabust.data.tables import write_csv
+    from quorabust.datasets.audit import audit_snapshot
+    from quorabust.datasets.export import role_table
+    from quorabust.datasets.freeze import Freezer
+    from quorabust.datasets.judgements import Policies
+    from quorabust.datasets.ledger import Ledger
+    from quorabust.datasets.snapshot import take_snapshot
     from quorabust.kinds import get_kind
 
     fractions = {

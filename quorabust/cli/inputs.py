@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
-from quorabust.errors import InputError
+from quorabust.core.errors import InputError
+from quorabust.core.settings import KindName, Settings
 from quorabust.registry import schema as t
-from quorabust.settings import KindName, Settings
-from quorabust.workspace import Workspace
+from quorabust.registry.workspace import Workspace
 
 if TYPE_CHECKING:
     from quorabust.kinds.kind import Kind

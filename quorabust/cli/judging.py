@@ -6,14 +6,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 from quorabust.cli.app import By, Reason, Reply, VersionNumber
-from quorabust.errors import InputError
+from quorabust.core.errors import InputError
+from quorabust.core.settings import load_settings
 from quorabust.presentation import next_step, paragraphs
 from quorabust.promotion import approvals
 from quorabust.registry import schema as t
 from quorabust.registry import views
 from quorabust.registry.model_state import ModelState
-from quorabust.settings import load_settings
-from quorabust.workspace import Workspace
+from quorabust.registry.workspace import Workspace
 
 
 def _existing() -> Workspace:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import quorabust
-from quorabust.cli.startup import hide_scikit_learn, importing
+from quorabust.cli.startup import importing
 
 
 def build_app() -> typer.Typer:
@@ -72,7 +72,6 @@ def _options(version: Annotated[bool, typer.Option("--version")] = False) -> Non
 
 
 def main() -> None:
-    hide_scikit_learn()
     with importing():
         app = build_app()
     try:

@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from quorabust.errors import QuorabustError, Unavailable
+from quorabust.core.errors import QuorabustError, Unavailable
 from quorabust.telemetry import keep_prefect_quiet
 
 _READY = b"ready\n"

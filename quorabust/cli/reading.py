@@ -9,7 +9,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from quorabust.cli.app import ColumnFlags, Reply, VersionNumber, column_mapping
-from quorabust.errors import InputError
+from quorabust.core.errors import InputError
+from quorabust.core.settings import load_settings
 from quorabust.presentation import (
     basis_text,
     comparison,
@@ -24,8 +25,7 @@ from quorabust.presentation import (
 from quorabust.registry import views
 from quorabust.registry.model_state import ModelState
 from quorabust.registry.views import View
-from quorabust.settings import load_settings
-from quorabust.workspace import Workspace
+from quorabust.registry.workspace import Workspace
 
 
 @contextmanager

@@ -7,10 +7,10 @@ from typer import Argument, Option
 
 from quorabust.cli.app import Reply
 from quorabust.cli.startup import importing
-from quorabust.errors import InputError
-from quorabust.files import write_file
-from quorabust.settings import load_settings
-from quorabust.workspace import Workspace
+from quorabust.core.errors import InputError
+from quorabust.core.files import write_file
+from quorabust.core.settings import load_settings
+from quorabust.registry.workspace import Workspace
 
 
 def report(

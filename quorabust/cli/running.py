@@ -18,10 +18,10 @@ from quorabust.cli.inputs import (
 )
 from quorabust.cli.prefect_server import prefect_api
 from quorabust.cli.startup import importing
-from quorabust.errors import InputError
+from quorabust.core.errors import InputError
+from quorabust.core.settings import Objective, Settings, load_settings
 from quorabust.presentation import outcome_text
-from quorabust.settings import Objective, Settings, load_settings
-from quorabust.workspace import Workspace
+from quorabust.registry.workspace import Workspace
 
 if TYPE_CHECKING:
     from quorabust.tasks.stage import Outcome

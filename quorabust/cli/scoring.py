@@ -16,12 +16,12 @@ from quorabust.cli.inputs import (
     pinned,
 )
 from quorabust.cli.startup import importing
-from quorabust.errors import InputError
+from quorabust.core.errors import InputError
+from quorabust.core.settings import load_settings
 from quorabust.presentation import paragraphs, table
-from quorabust.settings import load_settings
 
 if TYPE_CHECKING:
-    from quorabust.serving.flips import Flips
+    from quorabust.versions.flips import Flips
 
 _LISTED = 6
 
@@ -41,8 +41,8 @@ def predict(
 
         from quorabust.data.reader import estimate_rows
         from quorabust.data.sources import open_sources
-        from quorabust.serving.batch import score_sources
-        from quorabust.serving.loading import from_bundle, from_registry
+        from quorabust.versions.batch import score_sources
+        from quorabust.versions.loading import from_bundle, from_registry
 
     settings = load_settings(input={"columns": column_mapping(column)})
     predictor = from_bundle(bundle, version) if bundle else from_registry(settings, version)
@@ -64,8 +64,8 @@ def flips_on(
     with importing():
         from quorabust.data.sources import open_sources
         from quorabust.mix.sample import traffic_rows
-        from quorabust.serving.flips import count_flips
-        from quorabust.serving.loading import from_registry
+        from quorabust.versions.flips import count_flips
+        from quorabust.versions.loading import from_registry
 
     settings = load_settings(input={"columns": columns})
     a, b = from_registry(settings, first), from_registry(settings, second)
@@ -91,10 +91,10 @@ def audit(
 ) -> Reply:
     """Check labelled rows as `run` would, recording nothing. Exit 1 if `run` would stop."""
     with importing():
-        from quorabust.data.audit import audit_snapshot
-        from quorabust.data.snapshot import take_snapshot
         from quorabust.data.sources import open_sources
         from quorabust.data.tables import write_csv
+        from quorabust.datasets.audit import audit_snapshot
+        from quorabust.datasets.snapshot import take_snapshot
         from quorabust.registry.frozen import kind_to_train
 
     names, pins = pinned(sources, pin)

@@ -13,12 +13,12 @@ from quorabust.cli.app import Reply
 from quorabust.cli.inputs import look_up_kind
 from quorabust.cli.reading import lineage_rows
 from quorabust.cli.startup import importing
-from quorabust.errors import InputError, QuorabustError
+from quorabust.core.errors import InputError, QuorabustError
+from quorabust.core.settings import load_settings
 from quorabust.presentation import paragraphs, table
 from quorabust.registry import views
 from quorabust.registry.versions import find_version
-from quorabust.settings import load_settings
-from quorabust.workspace import Workspace
+from quorabust.registry.workspace import Workspace
 
 
 def serve(
@@ -32,11 +32,11 @@ def serve(
 
         from quorabust.kinds import get_kind
         from quorabust.serving.api import create_app
-        from quorabust.serving.bundle import Bundle
-        from quorabust.serving.decision_log import DecisionLog
         from quorabust.serving.gatekeeper import is_loopback
-        from quorabust.serving.loading import from_bundle
         from quorabust.serving.watcher import Watcher
+        from quorabust.store.decision_log import DecisionLog
+        from quorabust.versions.bundle import Bundle
+        from quorabust.versions.loading import from_bundle
 
     settings = load_settings()
     key = settings.api_key.get_secret_value() if settings.api_key else None
@@ -65,7 +65,7 @@ def serve(
 
 def explain(request_id: Annotated[str, Argument(help="From a response of `serve`.")]) -> Reply:
     """Trace a served decision to its version, calibration, roles and approver."""
-    from quorabust.serving.decision_log import DecisionLog
+    from quorabust.store.decision_log import DecisionLog
 
     decision = DecisionLog(load_settings()).find(request_id)
     workspace, lineage = Workspace(load_settings(name=decision["model"])), None

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument
 
 from quorabust.cli.app import Reply
-from quorabust.files import write_file
+from quorabust.core.files import write_file
 from quorabust.presentation import next_step, paragraphs
 
 

@@ -1,7 +1,6 @@
 """Imports are much of a command's time. These are safe only in a process that we own."""
 
 import gc
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -15,8 +14,3 @@ def importing() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-
-
-def hide_scikit_learn() -> None:
-    """If it is installed, XGBoost spends a second loading it, for wrappers that we don't use."""
-    sys.modules.setdefault("sklearn", None)  # type: ignore[arg-type]

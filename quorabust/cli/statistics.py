@@ -10,13 +10,13 @@ from typer import Argument, Option
 from quorabust.cli.app import ColumnFlags, Reply, column_mapping
 from quorabust.cli.exporting import refuse_to_overwrite
 from quorabust.cli.startup import importing
-from quorabust.errors import InputError, Refused
-from quorabust.files import write_file
+from quorabust.core.errors import InputError, Refused
+from quorabust.core.files import write_file
+from quorabust.core.settings import DecisionSettings, Method, Objective, checked, load_settings
 from quorabust.presentation import paragraphs, table, with_interval
-from quorabust.settings import DecisionSettings, Method, Objective, checked, load_settings
 
 if TYPE_CHECKING:
-    from quorabust.arrays import Sample
+    from quorabust.core.arrays import Sample
 
 ScoreFile = Annotated[
     str,

@@ -7,9 +7,9 @@ from typing import Annotated
 from typer import Option
 
 from quorabust.cli.app import Reply
+from quorabust.core.settings import load_settings
 from quorabust.registry.database import REVISION
-from quorabust.settings import load_settings
-from quorabust.workspace import Workspace
+from quorabust.registry.workspace import Workspace
 
 
 def migrate() -> Reply:

@@ -1,1 +1,1 @@
-"""From users' files to frozen roles."""
+"""Reading files and frames, and one meaning and one key for each cell."""

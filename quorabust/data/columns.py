@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from quorabust.errors import InputError
+from quorabust.core.errors import InputError
 
 MAX_COLUMNS = 2000
 # What other data sets call our columns. Used only to suggest a mapping, never to guess one.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from quorabust.arrays import Floats
+from quorabust.core.arrays import Floats
 from quorabust.data import cells
 from quorabust.data.columns import NUMBER
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import scipy
 
-from quorabust.arrays import Ints, Keys, codes
+from quorabust.core.arrays import Ints, Keys, codes
 
 
 def adjacency(a: Ints, b: Ints, size: int) -> "scipy.sparse.csr_array":

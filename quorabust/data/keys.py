@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from xxhash import xxh3_64_intdigest
 
-from quorabust.arrays import Floats, Keys
+from quorabust.core.arrays import Floats, Keys
 from quorabust.data.cells import TEXT, computed_with, normalised
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 
+from quorabust.core.errors import InputError
 from quorabust.data.columns import MAX_COLUMNS
-from quorabust.errors import InputError
 
 _LINE = re.compile(r"\s*([^\s#]+)\s+qid:([^\s#]+)((?:\s+\d{1,9}:[^\s#:]+)*)\s*(?:#(.*))?\s*")
 _DOCUMENT = re.compile(r"docid\s*=\s*(\S+)")

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from quorabust.core.errors import InputError
+from quorabust.core.settings import InputSettings
 from quorabust.data.columns import Columns, is_positional
 from quorabust.data.records import PARSERS, Record
 from quorabust.data.sources import Source
-from quorabust.errors import InputError
-from quorabust.settings import InputSettings
 
 BATCH_ROWS = 20_000
 

@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 
 import chardet
 
+from quorabust.core.errors import InputError
+from quorabust.core.settings import InputSettings
 from quorabust.data import letor
 from quorabust.data.columns import is_positional
 from quorabust.data.sources import Source
-from quorabust.errors import InputError
-from quorabust.settings import InputSettings
 
 Record: TypeAlias = tuple[int, list[str]]
 IsHeader: TypeAlias = Callable[[Sequence[str]], bool]

@@ -8,7 +8,7 @@ import math
 import numpy as np
 import polars as pl
 
-from quorabust.arrays import Bools, Keys, Sample
+from quorabust.core.arrays import Bools, Keys, Sample
 from quorabust.data.keys import lots
 from quorabust.metrics.bootstrap import standard_error
 

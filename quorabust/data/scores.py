@@ -2,13 +2,13 @@
 
 import polars as pl
 
-from quorabust.arrays import Sample
+from quorabust.core.arrays import Sample
+from quorabust.core.errors import InputError
+from quorabust.core.settings import InputSettings
 from quorabust.data import cells
 from quorabust.data.columns import Columns, MissingColumns
 from quorabust.data.reader import Batch, read_batches
 from quorabust.data.sources import Source
-from quorabust.errors import InputError
-from quorabust.settings import InputSettings
 
 _COLUMNS = Columns((("score",), ("label",)), ("weight", "group"))
 _EXPECTED = {

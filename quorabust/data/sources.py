@@ -13,8 +13,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from quorabust.errors import InputError
-from quorabust.settings import Settings
+from quorabust.core.errors import InputError
+from quorabust.core.settings import Settings
 
 _BINARY_FORMATS = {".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx"}
 _FORMATS = {**_BINARY_FORMATS, ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
@@ -72,7 +72,7 @@ def _fetch(name: str, settings: Settings, scratch: Path) -> Iterator[tuple[str, 
     elif name.startswith("sql:"):
         yield name, _query(name.removeprefix("sql:"), settings, scratch)
     elif name == "served:":
-        from quorabust.serving.decision_log import DecisionLog
+        from quorabust.store.decision_log import DecisionLog
 
         yield name, _as_json_lines(DecisionLog(settings).recent_traffic(), scratch)
     elif name == "-":

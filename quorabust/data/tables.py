@@ -7,11 +7,11 @@ from typing import BinaryIO
 
 import polars as pl
 
-from quorabust.arrays import Floats, Sample
+from quorabust.core.arrays import Floats, Sample
+from quorabust.core.digests import Digest
+from quorabust.core.files import atomic_write
 from quorabust.data.cells import guarded
 from quorabust.data.features import flattened
-from quorabust.digests import Digest
-from quorabust.files import atomic_write
 from quorabust.store import Store
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quorabust.arrays import Floats, Sample, effective_size
+from quorabust.core.arrays import Floats, Sample, effective_size
 from quorabust.decision.sweep import sweep
 
 _LISTED = (0.0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)

@@ -5,10 +5,10 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
-from quorabust.arrays import Bools, Floats, Sample
+from quorabust.core.arrays import Bools, Floats, Sample
+from quorabust.core.settings import DecisionSettings
 from quorabust.decision.promises import NoThreshold, describe, precision_cut, recall_cut
 from quorabust.decision.sweep import best_cut, sweep
-from quorabust.settings import DecisionSettings
 
 ChoosingRole = Literal["tuning", "calibration", "traffic"]
 

@@ -14,7 +14,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from quorabust.arrays import Floats, Sample, effective_size, run_starts, totals
+from quorabust.core.arrays import Floats, Sample, effective_size, run_starts, totals
 from quorabust.metrics.rates import independent_rows, lower_bound
 
 _STEP = 1.05

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from quorabust.arrays import Sample, group_folds
 from quorabust.calibration.bound import Calibration, ScoredRows, out_of_fold
+from quorabust.core.arrays import Sample, group_folds
+from quorabust.core.digests import Digest
+from quorabust.core.settings import DecisionSettings
 from quorabust.decision.policy import ChoosingRole, DecisionPolicy, Thresholds, choose_thresholds
 from quorabust.decision.sweep import objective_values, sweep
-from quorabust.digests import Digest
-from quorabust.settings import DecisionSettings
 
 _JACKKNIFE_BLOCKS = 40
 # The best cut was picked on these very rows, so it has to win by more than the usual margin.
@@ -17,7 +17,7 @@ _STANDARD_ERRORS = 2.5
 
 
 @dataclass(frozen=True)
-class Choosing:
+class ThresholdChoice:
     """What a threshold is chosen for, and on which rows. `standing` is the one in service."""
 
     goal: DecisionSettings
@@ -42,33 +42,33 @@ class Choosing:
 
 
 def choose_policy(
-    choosing: Choosing, sample: Sample, labelled: ScoredRows | None, calibration: Calibration
+    choice: ThresholdChoice, sample: Sample, labelled: ScoredRows | None, calibration: Calibration
 ) -> DecisionPolicy:
     """`sample` holds the choosing rows' probabilities; `labelled`, the calibration role."""
-    goal = choosing.goal
+    goal = choice.goal
     if not goal.promises:
-        cuts = choose_thresholds(choosing.labels_for(sample), goal)
-        return choosing.policy(_unless_no_better(cuts, choosing, sample))
-    if choosing.role == "traffic":
+        cuts = choose_thresholds(choice.labels_for(sample), goal)
+        return choice.policy(_unless_no_better(cuts, choice, sample))
+    if choice.role == "traffic":
         cuts = choose_thresholds(sample, goal)
     else:
         # Tuning picked the scorer, so it flatters it.
         assert labelled
-        choosing = replace(choosing, role="calibration", role_hash=labelled.role_hash)
+        choice = replace(choice, role="calibration", role_hash=labelled.role_hash)
         cuts = _promised(goal, labelled, calibration)
-    return choosing.policy(cuts.model_copy(update={"threshold": 1.0}) if cuts.unmet else cuts)
+    return choice.policy(cuts.model_copy(update={"threshold": 1.0}) if cuts.unmet else cuts)
 
 
-def _unless_no_better(cuts: Thresholds, choosing: Choosing, sample: Sample) -> Thresholds:
+def _unless_no_better(cuts: Thresholds, choice: ThresholdChoice, sample: Sample) -> Thresholds:
     """An objective is flat near its best, where a new cut would follow nothing but noise."""
-    goal, threshold = choosing.goal, cuts.threshold
+    goal, threshold = choice.goal, cuts.threshold
     if goal.objective == "none" or goal.review_cost:
         return cuts
 
     def values(rows: Sample, *thresholds: float) -> np.ndarray:
         return objective_values(sweep(rows, thresholds)[1], goal)
 
-    if (standing := choosing.standing) is not None:
+    if (standing := choice.standing) is not None:
         sign = -1 if goal.objective == "expected_cost" else 1
         blocks = group_folds(sample.groups, _JACKKNIFE_BLOCKS)
         parts = [sample[blocks != block] for block in np.unique(blocks) if blocks.any()]

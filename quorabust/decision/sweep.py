@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from quorabust.arrays import Floats, Sample
-from quorabust.errors import InputError
+from quorabust.core.arrays import Floats, Sample
+from quorabust.core.errors import InputError
+from quorabust.core.settings import DecisionSettings
 from quorabust.metrics.confusion import Confusion
 from quorabust.metrics.tally import tally
-from quorabust.settings import DecisionSettings
 
 # Two cuts whose values differ by less than this share differ only by rounding.
 _TIE = 1e-12

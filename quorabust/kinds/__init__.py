@@ -3,7 +3,7 @@
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from quorabust.errors import InputError
+from quorabust.core.errors import InputError
 
 if TYPE_CHECKING:
     from quorabust.kinds.kind import Kind

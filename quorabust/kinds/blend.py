@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from quorabust.arrays import Floats
-from quorabust.calibration.logistic import expit, fit_logistic
+from quorabust.core.arrays import Floats
+from quorabust.core.logistic import expit, fit_logistic
 from quorabust.kinds.scorer import Explanation
 
 

@@ -6,12 +6,12 @@ from typing import Self
 import polars as pl
 from pydantic import BaseModel
 
-from quorabust.arrays import Floats
-from quorabust.calibration.logistic import logit
 from quorabust.calibration.methods import are_probabilities
+from quorabust.core.arrays import Floats
+from quorabust.core.logistic import logit
 from quorabust.data.features import feature_matrix, feature_names
 from quorabust.kinds.blend import Blend
-from quorabust.kinds.scorer import Explanation, Lesson
+from quorabust.kinds.scorer import Explanation, TrainingData
 
 
 class External(BaseModel, frozen=True):
@@ -21,14 +21,14 @@ class External(BaseModel, frozen=True):
     as_given: bool
 
     @classmethod
-    def fit(cls, lesson: Lesson) -> Self:
-        names = feature_names(lesson.train)
-        values = feature_matrix(lesson.train, names)
+    def fit(cls, data: TrainingData) -> Self:
+        names = feature_names(data.train)
+        values = feature_matrix(data.train, names)
         if len(names) == 1 and are_probabilities(values):
             usual = float(logit(values).mean())
             same = Blend(names=list(names), usual=[usual], weights=[1], intercept=usual)
             return cls(blend=same, as_given=True)
-        blend = Blend.fit(names, values, lesson.train)
+        blend = Blend.fit(names, values, data.train)
         if len(names) == 1:  # a lone score that runs against the labels is never turned around
             blend = blend.model_copy(update={"weights": [abs(blend.weights[0])]})
         return cls(blend=blend, as_given=False)

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, ClassVar
 
 import polars as pl
 
+from quorabust.core.errors import InputError, needing
+from quorabust.core.roles import MIN_COMPONENTS
 from quorabust.data import cells
 from quorabust.data.columns import Columns
 from quorabust.data.features import FEATURES, parse_features
 from quorabust.data.keys import with_keys
-from quorabust.data.roles import MIN_COMPONENTS
-from quorabust.errors import InputError, needing
 from quorabust.kinds.profile import Profile
 from quorabust.kinds.scorer import Candidate, Scorer
 

@@ -10,21 +10,21 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 import polars as pl
 
-from quorabust.arrays import Array, Bools, Floats, Ints, Sample
-from quorabust.calibration.binding import Binding
 from quorabust.calibration.bound import REPEAT, Calibration, ScoredRows
 from quorabust.calibration.correction import Traits
+from quorabust.core.arrays import Array, Bools, Floats, Ints, Sample
+from quorabust.core.binding import Binding
+from quorabust.core.digests import Digest
+from quorabust.core.errors import InputError
+from quorabust.core.settings import DecisionSettings
+from quorabust.core.verdicts import Verdict
 from quorabust.data.tables import scored
 from quorabust.decision.policy import DecisionPolicy, Thresholds
-from quorabust.decision.served import Choosing, choose_policy
-from quorabust.digests import Digest
-from quorabust.errors import InputError
+from quorabust.decision.served import ThresholdChoice, choose_policy
 from quorabust.kinds.scorer import Scorer
 from quorabust.metrics.probability import row_log_loss
 from quorabust.metrics.summary import Metrics, summarise
-from quorabust.promotion.verdicts import Verdict
 from quorabust.serving.answer import Answer
-from quorabust.settings import DecisionSettings
 
 # Each row's decisions, by name. The first is the main one; None is one that isn't made.
 Decisions: TypeAlias = dict[str, Array | None]
@@ -104,14 +104,14 @@ class Outcomes:
 
     def choose_policy(
         self,
-        choosing: Choosing,
+        choice: ThresholdChoice,
         rows: pl.DataFrame,
         scores: Scores,
         labelled: ScoredRows | None,
         calibration: Calibration,
     ) -> DecisionPolicy:
         """`rows` choose the cuts. `labelled` is the calibration role, if the map rests on that."""
-        return choose_policy(choosing, scored(rows, scores.probs), labelled, calibration)
+        return choose_policy(choice, scored(rows, scores.probs), labelled, calibration)
 
     def decide(self, scores: Scores, cuts: Thresholds) -> Decisions:
         return {

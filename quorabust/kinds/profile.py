@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import scipy
 
-from quorabust.arrays import Array
+from quorabust.core.arrays import Array
 from quorabust.kinds.words import Words
 
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Protocol, Self
 
 import polars as pl
 
-from quorabust.arrays import Floats
-from quorabust.settings import Settings
+from quorabust.core.arrays import Floats
+from quorabust.core.settings import Settings
 
 if TYPE_CHECKING:
     from quorabust.neural.encoder import Encoder
@@ -23,7 +23,7 @@ class Explanation:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingData:
     """Rows have the kind's inputs and targets, `weight` and `group`.
 
     Tuning only stops training, or sets a handful of numbers. `cross_fit` asks for each training
@@ -42,7 +42,7 @@ class Scorer(Protocol):
     """Fitted features and a learner. A row's score must not depend on its batch."""
 
     @classmethod
-    def fit(cls, lesson: Lesson) -> Self: ...
+    def fit(cls, data: TrainingData) -> Self: ...
 
     def score(self, rows: pl.DataFrame) -> Floats:
         """Raw scores between 0 and 1."""

@@ -7,7 +7,7 @@ one random generator per process keeps folds from being fitted side by side repr
 import numpy as np
 import scipy
 
-from quorabust.arrays import Array, Bools
+from quorabust.core.arrays import Array, Bools
 
 # Further steps fit the rare terms more closely, which held-out rows don't reward.
 _NEWTON_STEPS, _INNER_STEPS = 3, 7

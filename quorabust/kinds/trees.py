@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import xgboost
 
-from quorabust.arrays import Array, Floats
+from quorabust.core.arrays import Array, Floats
 from quorabust.kinds.scorer import Explanation
 
 _PATIENCE = 20

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from quorabust.arrays import Ints
+from quorabust.core.arrays import Ints
 from quorabust.data.cells import computed
 from quorabust.data.keys import FOLDED
 

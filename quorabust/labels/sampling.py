@@ -8,7 +8,7 @@ That holds for any part of a sheet, in any order.
 import numpy as np
 import polars as pl
 
-from quorabust.arrays import Floats
+from quorabust.core.arrays import Floats
 from quorabust.kinds.kind import Kind
 
 _STRATA = 5

@@ -3,7 +3,7 @@
 import polars as pl
 from pydantic import BaseModel
 
-from quorabust.arrays import effective_size
+from quorabust.core.arrays import effective_size
 from quorabust.kinds.kind import Kind
 from quorabust.labels.sampling import label_count, spans_the_scores
 

@@ -5,10 +5,10 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, computed_field
 
-from quorabust.arrays import Ints, Sample
+from quorabust.core.arrays import Ints, Sample
+from quorabust.core.settings import GateSettings
 from quorabust.metrics.bootstrap import Interval
 from quorabust.metrics.miscalibration import ece_interval, greatest_ece, least_ece
-from quorabust.settings import GateSettings
 
 # The chance of ever wrongly contradicting one version. Look k spends 1 / (k (k + 1)) of it.
 _LIFETIME_RISK = 0.05

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from quorabust.arrays import Sample, codes, run_starts, totals
-from quorabust.calibration.logistic import MARGIN, fit_logistic, logit
+from quorabust.core.arrays import Sample, codes, run_starts, totals
+from quorabust.core.logistic import MARGIN, fit_logistic, logit
+from quorabust.metrics.auc import roc_auc
 from quorabust.metrics.bootstrap import Interval
 from quorabust.metrics.miscalibration import ece_interval
 from quorabust.metrics.probability import BINS, brier, ece, equal_width_bins, log_loss
-from quorabust.metrics.ranking import roc_auc
 from quorabust.metrics.summary import Metrics
 from quorabust.metrics.tally import tally
 

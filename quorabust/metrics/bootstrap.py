@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quorabust.arrays import Floats, Ints, Sample, group_folds, totals
+from quorabust.core.arrays import Floats, Ints, Sample, group_folds, totals
 from quorabust.metrics.probability import BINS, equal_width_bins
 
 DRAWS = 2000

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quorabust.arrays import Floats, Sample
+from quorabust.core.arrays import Floats, Sample
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import itertools
 import numpy as np
 import scipy
 
-from quorabust.arrays import Floats, Sample, codes, effective_size, totals
+from quorabust.core.arrays import Floats, Sample, codes, effective_size, totals
 from quorabust.metrics.bootstrap import DRAWS, Interval
 from quorabust.metrics.probability import BINS, ece, equal_width_bins
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quorabust.arrays import Floats, Ints, Sample, totals
-from quorabust.errors import InputError
+from quorabust.core.arrays import Floats, Ints, Sample, totals
+from quorabust.core.errors import InputError
 
 BINS = 10
 _TINY = float(np.finfo(np.float64).eps)

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy
 
-from quorabust.arrays import Bools, Floats, Sample, run_starts
+from quorabust.core.arrays import Bools, Floats, Sample, run_starts
 from quorabust.metrics.bootstrap import Interval
 
 

@@ -2,12 +2,12 @@
 
 from typing import TypeAlias
 
-from quorabust.arrays import Bools, Sample, effective_size, totals
+from quorabust.core.arrays import Bools, Sample, effective_size, totals
+from quorabust.metrics.auc import pr_auc, roc_auc
 from quorabust.metrics.bootstrap import Interval
 from quorabust.metrics.confusion import Confusion
 from quorabust.metrics.miscalibration import ece_interval
 from quorabust.metrics.probability import brier, excess_ece, log_loss
-from quorabust.metrics.ranking import pr_auc, roc_auc
 from quorabust.metrics.rates import rate_interval
 
 Metrics: TypeAlias = dict[str, float | None]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quorabust.arrays import Floats, Sample, run_starts
+from quorabust.core.arrays import Floats, Sample, run_starts
 
 _BIT = np.uint64(1)
 

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from quorabust.arrays import Bools, Floats
+from quorabust.core.arrays import Bools, Floats
 
 
 class Estimate(BaseModel, frozen=True):

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import polars as pl
 
+from quorabust.core.digests import Digest
+from quorabust.core.settings import InputSettings
 from quorabust.data.keys import combine, hashes
 from quorabust.data.sources import Source
 from quorabust.data.tables import content_hash
-from quorabust.data.units import whole_units
-from quorabust.digests import Digest
 from quorabust.kinds.kind import Kind
-from quorabust.settings import InputSettings
+from quorabust.kinds.rankings.batches import whole_units
 
 
 class Reservoir:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from quorabust.arrays import Sample, codes, effective_size, totals
+from quorabust.core.arrays import Sample, codes, effective_size, totals
 from quorabust.metrics.bootstrap import standard_error
 from quorabust.metrics.tally import tally
 from quorabust.mix.separation import FALSE_ALARM_RATE

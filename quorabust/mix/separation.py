@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import scipy
 
-from quorabust.arrays import Bools, Floats, Ints, Sample, group_folds, totals
+from quorabust.core.arrays import Bools, Floats, Ints, Sample, group_folds, totals
 from quorabust.data.features import FEATURES, feature_names, with_features
 from quorabust.data.graph import independent_groups
 from quorabust.kinds.kind import Kind

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from quorabust.data.audit import Audit, audit_snapshot
+from quorabust.core.errors import InputError
+from quorabust.core.settings import InputSettings
 from quorabust.data.columns import plain
-from quorabust.data.snapshot import IS_FILLED_IN, snapshot_of, with_origin
 from quorabust.data.sources import Source
-from quorabust.data.units import whole_units
-from quorabust.errors import InputError
+from quorabust.datasets.audit import Audit, audit_snapshot
+from quorabust.datasets.snapshot import IS_FILLED_IN, snapshot_of, with_origin
 from quorabust.kinds.kind import Kind
+from quorabust.kinds.rankings.batches import whole_units
 from quorabust.mix.sample import Reservoir, draw
-from quorabust.settings import InputSettings
 
 # Labels are kept for good, and more than this from one check would add nothing to a refit.
 _MOST_LABELS = 50_000

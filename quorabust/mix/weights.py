@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 import scipy
 
-from quorabust.arrays import Floats, totals
+from quorabust.core.arrays import Floats, totals
 from quorabust.data.features import feature_names, with_features
 from quorabust.data.keys import lots
 from quorabust.kinds.kind import Kind

@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from quorabust.arrays import Array, Ints
-from quorabust.digests import Digest, canonical_json, digest_of, fingerprint
-from quorabust.errors import InputError, IntegrityError, needing
+from quorabust.core.arrays import Array, Ints
+from quorabust.core.digests import Digest, canonical_json, digest_of, fingerprint
+from quorabust.core.errors import InputError, IntegrityError, needing
 from quorabust.neural import vector_cache
 from quorabust.neural.network import Network, read_tokenizer
 from quorabust.neural.pretrained import Download, fetch

@@ -14,7 +14,7 @@ import torch
 import transformers
 from tokenizers import Encoding, Tokenizer
 
-from quorabust.errors import InputError, IntegrityError
+from quorabust.core.errors import InputError, IntegrityError
 from quorabust.neural.network import Inputs
 from quorabust.neural.pretrained import Download
 

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from tokenizers import Tokenizer
 
-from quorabust.arrays import Bools, Ints
+from quorabust.core.arrays import Bools, Ints
+from quorabust.core.settings import CrossEncoderSettings
 from quorabust.neural.export import TORCH_LOCK, load_body, padded, token_types
 from quorabust.neural.pretrained import Download
-from quorabust.settings import CrossEncoderSettings
 
 _BATCH = 32
 # Batches are cut from this many rows in order of length, so that little of them is padding.

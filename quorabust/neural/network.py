@@ -11,9 +11,9 @@ import numpy as np
 import onnxruntime
 from tokenizers import Encoding, Tokenizer
 
-from quorabust.arrays import Array
-from quorabust.errors import InputError
-from quorabust.kinds.chunks import in_parallel
+from quorabust.core.arrays import Array
+from quorabust.core.chunks import in_parallel
+from quorabust.core.errors import InputError
 from quorabust.neural.pretrained import LINEAGE_FILE, Pretrained
 
 Inputs: TypeAlias = Sequence[str] | Sequence[tuple[str, str]]

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from quorabust.arrays import Array, Bools, Floats
-from quorabust.errors import InputError, needing
+from quorabust.core.arrays import Array, Bools, Floats
+from quorabust.core.errors import InputError, needing
+from quorabust.core.settings import CrossEncoderSettings
 from quorabust.neural.network import Network, read_tokenizer
 from quorabust.neural.pretrained import fetch
-from quorabust.settings import CrossEncoderSettings
 
 _PARITY_PAIRS, _AGREEMENT_PAIRS = 16, 200
 _LEAST_CORRELATION = 0.99

@@ -10,8 +10,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from quorabust.digests import Digest, fingerprint
-from quorabust.errors import InputError, Unavailable, needing
+from quorabust.core.digests import Digest, fingerprint
+from quorabust.core.errors import InputError, Unavailable, needing
 
 LINEAGE_FILE = "pretrained.json"
 _GRAPHS = ("onnx/model.onnx", "model.onnx")

@@ -9,7 +9,7 @@ import onnx
 from onnx import TensorProto, numpy_helper
 from onnx.helper import make_node, make_opsetid
 
-from quorabust.arrays import Array
+from quorabust.core.arrays import Array
 
 # Seven bits: processors without VNNI add two products in 16 bits, which eight would overflow.
 _WEIGHT_LEVELS, _INPUT_LEVELS = 63, 127

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from quorabust.arrays import Array, Keys
+from quorabust.core.arrays import Array, Keys
+from quorabust.core.digests import Digest, digest_of
 from quorabust.data.keys import hashes
-from quorabust.digests import Digest, digest_of
 from quorabust.store import Store
 
 if TYPE_CHECKING:

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import polars as pl
 
+from quorabust.core.errors import Refused
+from quorabust.core.roles import MIN_COMPONENTS
 from quorabust.data.features import feature_names
 from quorabust.data.graph import independent_groups
-from quorabust.data.judgements import mark, with_outcome
-from quorabust.data.rescoring import stamped
-from quorabust.data.roles import MIN_COMPONENTS
 from quorabust.data.tables import get_table
-from quorabust.errors import Refused
+from quorabust.datasets.judgements import mark, with_outcome
+from quorabust.datasets.rescoring import stamped
 from quorabust.labels.testing import Finding, against_arrivals
 from quorabust.mix.sample import draw
 from quorabust.neural.vector_cache import VectorCache, cached_vectors
@@ -26,7 +26,7 @@ from quorabust.pipeline.run import Run
 from quorabust.registry import schema as t
 from quorabust.registry.frozen import load_ledger
 from quorabust.registry.model_state import ModelState
-from quorabust.serving.predictor import Predictor
+from quorabust.versions.predictor import Predictor
 
 _MOSTLY = 0.9
 

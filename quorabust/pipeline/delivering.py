@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
-from quorabust.arrays import Sample
+from quorabust.core.arrays import Sample
+from quorabust.core.digests import Digest
 from quorabust.data.graph import independent_groups
-from quorabust.data.judgements import latest_judgements, with_outcome
 from quorabust.data.keys import lots
 from quorabust.data.tables import get_table, put_table
-from quorabust.digests import Digest
+from quorabust.datasets.judgements import latest_judgements, with_outcome
 from quorabust.kinds.kind import Kind
 from quorabust.labels.sampling import label_count, placed, spans_the_scores, weighted
 from quorabust.labels.testing import Finding, against_traffic
@@ -29,7 +29,7 @@ from quorabust.registry import schema as t
 from quorabust.registry.deliveries import record_evidence
 from quorabust.registry.model_state import ModelState
 from quorabust.registry.records import add, add_once
-from quorabust.serving.predictor import Predictor
+from quorabust.versions.predictor import Predictor
 
 # So many of a mix's labels only ever judge. Scorers learn from this share of those beyond.
 _PLENTY, _LEARNING_SHARE = 1000, 0.65

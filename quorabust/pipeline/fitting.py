@@ -5,7 +5,6 @@ from functools import cached_property, partial
 
 import polars as pl
 
-from quorabust.arrays import Keys, Sample
 from quorabust.calibration.bound import (
     REPEAT,
     Calibration,
@@ -13,11 +12,12 @@ from quorabust.calibration.bound import (
     fit_calibration,
     out_of_fold,
 )
+from quorabust.core.arrays import Keys, Sample
+from quorabust.core.settings import DecisionSettings
 from quorabust.data.repeats import beside_repeats, expected_share, questions_of, repeats
 from quorabust.data.tables import get_table
 from quorabust.decision.policy import DecisionPolicy
-from quorabust.decision.served import Choosing
-from quorabust.kinds.artifacts import load_scorer
+from quorabust.decision.served import ThresholdChoice
 from quorabust.kinds.outcomes import Judged
 from quorabust.kinds.scorer import Scorer
 from quorabust.labels.support import Support, shortfall
@@ -25,7 +25,7 @@ from quorabust.pipeline.run import Run
 from quorabust.promotion.throughput import timed_scores
 from quorabust.registry import schema as t
 from quorabust.registry.frozen import load_cross_fitted, load_holdout, load_role
-from quorabust.settings import DecisionSettings
+from quorabust.versions.manifest import load_scorer
 
 _LEAST_TUNING_ROWS = 50
 
@@ -77,10 +77,12 @@ class Fitter:
                 as_tuning = calibration if tuning["given"].count() else calibration.before_traffic
                 judged = outcomes.judge(tuning, outcomes.score(scorer, as_tuning, tuning))
         role_hash = self.weighting.deciding("tuning").hash
-        choosing = Choosing(self.goal, "traffic" if traffic else "tuning", role_hash, self.standing)
+        choice = ThresholdChoice(
+            self.goal, "traffic" if traffic else "tuning", role_hash, self.standing
+        )
         return Fitted(
             calibration,
-            outcomes.choose_policy(choosing, rows, scores, labelled, calibration),
+            outcomes.choose_policy(choice, rows, scores, labelled, calibration),
             questions if calibration.reads_repeats else None,
             unseen,
             judged or outcomes.judge(rows, scores),

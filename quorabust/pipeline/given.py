@@ -3,8 +3,8 @@
 import polars as pl
 import sqlalchemy as sa
 
-from quorabust.data.judgements import Policies, latest_judgements, with_outcome
 from quorabust.data.tables import get_table
+from quorabust.datasets.judgements import Policies, latest_judgements, with_outcome
 from quorabust.registry import schema as t
 from quorabust.registry.deliveries import first_that_counts
 from quorabust.registry.frozen import load_ledger

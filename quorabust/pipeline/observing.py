@@ -7,10 +7,10 @@ from typing import Literal
 import polars as pl
 import sqlalchemy as sa
 
+from quorabust.core.digests import Digest
 from quorabust.data.graph import independent_groups
 from quorabust.data.repeats import as_new_rows, beside_repeats, expected_share, is_linked, repeats
 from quorabust.data.tables import get_table
-from quorabust.digests import Digest
 from quorabust.mix.sample import draw
 from quorabust.mix.shift import Observed, Shift, find_shift
 from quorabust.neural.vector_cache import VectorCache, cached_vectors
@@ -18,7 +18,7 @@ from quorabust.pipeline.run import Run
 from quorabust.registry import schema as t
 from quorabust.registry.frozen import held_out_rows, trained_rows
 from quorabust.registry.model_state import ModelState
-from quorabust.serving.predictor import Predictor
+from quorabust.versions.predictor import Predictor
 
 _EARLIER_MIXES_TRIED = 12
 _LEAST_SCORES = 100

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
+from quorabust.core.settings import MixSettings
 from quorabust.data.tables import get_table, put_table
 from quorabust.kinds.kind import Kind
 from quorabust.labels.sampling import as_pool, as_sheet, label_count, next_rows
@@ -17,7 +18,6 @@ from quorabust.registry import schema as t
 from quorabust.registry.frozen import held_out_rows, kind_of, load_ledger
 from quorabust.registry.model_state import ModelState
 from quorabust.registry.records import add
-from quorabust.settings import MixSettings
 from quorabust.store import Store
 
 _POOL_LASTS = timedelta(days=30)

@@ -1,8 +1,8 @@
 """What every stage is handed."""
 
+from quorabust.core.settings import Settings
 from quorabust.kinds.kind import Kind
-from quorabust.settings import Settings
-from quorabust.workspace import Workspace
+from quorabust.registry.workspace import Workspace
 
 
 class Run:

@@ -6,9 +6,9 @@ from datetime import datetime
 import polars as pl
 import sqlalchemy as sa
 
+from quorabust.core.roles import HELD_OUT, IN_TRAFFIC, JUDGES_TRAFFIC
 from quorabust.data.graph import independent_groups
 from quorabust.data.repeats import as_new_rows, is_linked, links_matter
-from quorabust.data.roles import HELD_OUT, IN_TRAFFIC, JUDGES_TRAFFIC
 from quorabust.data.tables import get_table
 from quorabust.labels.sampling import DESIGN, weighted
 from quorabust.labels.support import Support, shortfall, traffic_shortfall

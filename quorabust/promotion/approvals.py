@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from quorabust.errors import InputError, Refused
-from quorabust.promotion.verdicts import INTEGRITY_GATES
+from quorabust.core.errors import InputError, Refused
+from quorabust.core.settings import ApprovalSettings
+from quorabust.core.verdicts import INTEGRITY_GATES
 from quorabust.registry import schema as t
 from quorabust.registry.model_state import ModelState
 from quorabust.registry.records import add, signature
-from quorabust.settings import ApprovalSettings
 
 
 def approve(

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from quorabust.arrays import Floats
-from quorabust.digests import Digest
-from quorabust.errors import IntegrityError
-from quorabust.promotion.verdicts import Verdict
-from quorabust.serving.manifest import version_artifacts
-from quorabust.serving.predictor import Predictor
+from quorabust.core.arrays import Floats
+from quorabust.core.digests import Digest
+from quorabust.core.errors import IntegrityError
+from quorabust.core.verdicts import Verdict
 from quorabust.store import Artifacts
+from quorabust.versions.manifest import version_artifacts
+from quorabust.versions.predictor import Predictor
 
 PROBE_ROWS = 200
 

@@ -3,20 +3,20 @@
 import sqlalchemy as sa
 
 from quorabust.calibration.bound import Calibration
-from quorabust.errors import IntegrityError, Refused
+from quorabust.core.errors import IntegrityError, Refused
+from quorabust.core.settings import ApprovalSettings
+from quorabust.core.verdicts import INTEGRITY_GATES
 from quorabust.promotion.approvals import (
     failed_gates,
     require_current,
     require_standing,
     same_person,
 )
-from quorabust.promotion.verdicts import INTEGRITY_GATES
 from quorabust.registry import schema as t
 from quorabust.registry.model_state import ModelState
 from quorabust.registry.records import add, signature
-from quorabust.serving.manifest import VersionManifest, version_artifacts
-from quorabust.settings import ApprovalSettings
 from quorabust.store import Store
+from quorabust.versions.manifest import VersionManifest, version_artifacts
 
 
 def promote(

@@ -5,13 +5,13 @@ from statistics import NormalDist
 
 import numpy as np
 
-from quorabust.arrays import Floats, Ints, Sample, effective_size
+from quorabust.core.arrays import Floats, Ints, Sample, effective_size
+from quorabust.core.settings import GateSettings
+from quorabust.core.verdicts import Verdict
 from quorabust.kinds.outcomes import Judged
 from quorabust.metrics.bootstrap import Interval, chance_ece, mean_interval, standard_error
 from quorabust.metrics.miscalibration import greatest_ece
 from quorabust.metrics.probability import ece
-from quorabust.promotion.verdicts import Verdict
-from quorabust.settings import GateSettings
 
 _SEGMENT_FALSE_ALARMS = 0.01
 # With many rows, or two maps of one scorer, a harmless difference in log loss is still significant.

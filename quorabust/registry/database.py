@@ -11,7 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from quorabust.errors import InputError, QuorabustError, Unavailable
+from quorabust.core.errors import InputError, QuorabustError, Unavailable
 
 REVISION = "0002"
 _WRITER_LOCK = 0x51756F7261

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from quorabust.digests import fingerprint
-from quorabust.errors import InputError, Refused
+from quorabust.core.digests import fingerprint
+from quorabust.core.errors import InputError, Refused
 from quorabust.registry import schema as t
 from quorabust.registry.model_state import ModelState
 from quorabust.registry.records import add, signature

@@ -2,14 +2,14 @@
 
 import polars as pl
 
-from quorabust.data.ledger import Ledger
-from quorabust.data.roles import HELD_OUT, RoleName
+from quorabust.core.errors import InputError
+from quorabust.core.roles import HELD_OUT, RoleName
+from quorabust.core.settings import Settings
 from quorabust.data.tables import get_table
-from quorabust.errors import InputError
+from quorabust.datasets.ledger import Ledger
 from quorabust.kinds import get_kind
 from quorabust.kinds.kind import Kind
 from quorabust.registry import schema as t
-from quorabust.settings import Settings
 from quorabust.store import Store
 
 

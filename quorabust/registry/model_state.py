@@ -8,9 +8,9 @@ from typing import Literal, TypeVar
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from quorabust.calibration.binding import Binding, Change
-from quorabust.data.policy import LabelPolicy, declare
-from quorabust.errors import InputError
+from quorabust.core.binding import Binding, Change
+from quorabust.core.errors import InputError
+from quorabust.core.label_policy import LabelPolicy, declare
 from quorabust.registry import schema as t
 from quorabust.registry.records import add, add_once, signature
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from quorabust.errors import InputError
+from quorabust.core.errors import InputError
 from quorabust.registry.schema import Record
 
 Row = TypeVar("Row", bound=Record)

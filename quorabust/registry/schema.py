@@ -19,8 +19,8 @@ from sqlalchemy import UniqueConstraint as Unique
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 from sqlalchemy.types import TypeDecorator
 
-from quorabust.calibration.binding import Binding
-from quorabust.data.policy import LabelPolicy
+from quorabust.core.binding import Binding
+from quorabust.core.label_policy import LabelPolicy
 
 
 class Utc(TypeDecorator[datetime]):

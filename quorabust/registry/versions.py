@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from quorabust.digests import Digest
+from quorabust.core.digests import Digest
 from quorabust.registry import schema as t
 from quorabust.registry.model_state import ModelState
 from quorabust.registry.records import add

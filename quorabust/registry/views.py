@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import sqlalchemy as sa
 from sqlalchemy.orm import joinedload, selectinload
 
-from quorabust.data.roles import ROLES
+from quorabust.core.roles import ROLES
 from quorabust.presentation import HEADLINES, headline
 from quorabust.registry import schema as t
 from quorabust.registry.basis import basis_of

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from quorabust.arrays import Sample
+from quorabust.core.arrays import Sample
 from quorabust.decision.policy import DecisionPolicy
 from quorabust.decision.sweep import sweep
 from quorabust.metrics.probability import reliability

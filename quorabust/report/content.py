@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from quorabust.arrays import Sample
-from quorabust.data.findings import AuditReport
+from quorabust.core.arrays import Sample
 from quorabust.data.tables import get_table, scored
+from quorabust.datasets.findings import AuditReport
 from quorabust.decision.policy import DecisionPolicy
 from quorabust.kinds import get_kind
 from quorabust.metrics.assessment import assess, intervals
+from quorabust.metrics.auc import pr_auc, roc_auc
 from quorabust.metrics.bootstrap import Interval, mean_interval
 from quorabust.metrics.probability import ece
-from quorabust.metrics.ranking import pr_auc, roc_auc
 from quorabust.metrics.summary import Metrics, at_threshold
 from quorabust.mix.shift import Shift
 from quorabust.presentation import METRIC_NAMES, basis_text, ends_of, label_changes_text

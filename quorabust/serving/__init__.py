@@ -1,1 +1,1 @@
-"""Scoring with a finished version. Evaluation and every user-facing path share it."""
+"""The HTTP server."""

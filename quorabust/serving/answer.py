@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from quorabust.digests import Digest
+from quorabust.core.digests import Digest
 from quorabust.kinds.scorer import Explanation
 
 ThresholdSource = Literal["request", "artifact", "environment", "default"]

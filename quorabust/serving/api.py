@@ -14,13 +14,13 @@ from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 
 import quorabust
-from quorabust.errors import InputError
+from quorabust.core.errors import InputError
 from quorabust.kinds.kind import Kind
 from quorabust.serving.batcher import Batcher
-from quorabust.serving.decision_log import DecisionLog
 from quorabust.serving.gatekeeper import Gatekeeper, refusal
 from quorabust.serving.requests import Body, body_class
 from quorabust.serving.watcher import Watcher
+from quorabust.store.decision_log import DecisionLog
 
 
 class Refusal(BaseModel):

@@ -3,10 +3,10 @@
 import asyncio
 from collections import defaultdict
 
-from quorabust.errors import InputError
+from quorabust.core.errors import InputError
+from quorabust.kinds.query import Query
 from quorabust.serving.answer import Answer
-from quorabust.serving.predictor import Predictor
-from quorabust.serving.query import Query
+from quorabust.versions.predictor import Predictor
 
 # Up to this much text, scoring takes a few milliseconds, and is quicker on the event loop
 # than on a thread that would have to compete with it for the interpreter.

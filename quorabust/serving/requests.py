@@ -4,11 +4,11 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
+from quorabust.core.errors import InputError
 from quorabust.data.cells import MAX_TEXT_CHARACTERS
 from quorabust.data.columns import MAX_COLUMNS
-from quorabust.errors import InputError
 from quorabust.kinds.kind import Kind
-from quorabust.serving.query import Query
+from quorabust.kinds.query import Query
 
 MAX_ROWS, MAX_EXPLAINED_ROWS = 10_000, 256
 

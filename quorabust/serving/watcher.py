@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from quorabust.errors import QuorabustError
+from quorabust.core.errors import QuorabustError
 from quorabust.registry.basis import Basis, basis_of
-from quorabust.serving.predictor import Predictor
-from quorabust.workspace import Workspace
+from quorabust.registry.workspace import Workspace
+from quorabust.versions.predictor import Predictor
 
 POLL_SECONDS = 1.0
 

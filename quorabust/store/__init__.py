@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from quorabust.errors import InputError
+from quorabust.core.errors import InputError
 from quorabust.store.base import Artifacts, Store
 from quorabust.store.folder import FolderStore
 

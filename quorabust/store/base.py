@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from quorabust.digests import Digest, canonical_json, digest_of
-from quorabust.errors import IntegrityError
+from quorabust.core.digests import Digest, canonical_json, digest_of
+from quorabust.core.errors import IntegrityError
 
 # Rows on their way to or from a worker. Only a killed run leaves any behind.
 SCRATCH = "scratch/"

@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from quorabust.files import write_file
+from quorabust.core.files import write_file
 from quorabust.store.base import Store, StoredObject
 
 

@@ -9,7 +9,7 @@ from boto3.exceptions import Boto3Error
 from botocore import exceptions
 from botocore.config import Config
 
-from quorabust.errors import InputError, QuorabustError, Unavailable
+from quorabust.core.errors import InputError, QuorabustError, Unavailable
 from quorabust.store.base import Store, StoredObject
 
 _TRANSIENT = (

@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from quorabust.digests import fingerprint
-from quorabust.errors import Refused
+from quorabust.core.digests import fingerprint
+from quorabust.core.errors import Refused
 from quorabust.registry import schema as t
+from quorabust.registry.workspace import Workspace
 from quorabust.store.base import SCRATCH, Store, StoredObject
-from quorabust.workspace import Workspace
 
 _CLAIMS = "registries/"
 _DELETIONS_PER_LOCK = 200

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from quorabust.calibration.bound import Calibration
+from quorabust.core.errors import IntegrityError
 from quorabust.decision.policy import DecisionPolicy
-from quorabust.errors import IntegrityError
 from quorabust.registry import schema as t
-from quorabust.serving.manifest import VersionManifest
+from quorabust.registry.workspace import Workspace
 from quorabust.store import Store
-from quorabust.workspace import Workspace
+from quorabust.versions.manifest import VersionManifest
 
 
 @dataclass(frozen=True)

@@ -10,22 +10,22 @@ import polars as pl
 import scipy
 from pydantic import BaseModel
 
-from quorabust.arrays import Array, Floats, Ints, group_folds
 from quorabust.calibration.selection import FOLDS
 from quorabust.calibration.temperature import confidence
-from quorabust.errors import InputError
+from quorabust.core.arrays import Array, Floats, Ints, group_folds
+from quorabust.core.chunks import in_parallel
+from quorabust.core.errors import InputError
 from quorabust.kinds.artifacts import array_files, part_of, read_array, within
-from quorabust.kinds.chunks import in_parallel
 from quorabust.kinds.intents.softmax import fit_mixture
 from quorabust.kinds.intents.voters import Examples, TermVoter, VectorVoter, Votes
-from quorabust.kinds.scorer import Explanation, Lesson
+from quorabust.kinds.scorer import Explanation, TrainingData
 
 # The logit of a label that had no training example in a fold.
 UNTAUGHT = -1e4
 _READ_AT_ONCE, _MIXED_ON_CELLS = 1000, 2_000_000
 
 
-class Sheet(BaseModel, frozen=True):
+class LabelSet(BaseModel, frozen=True):
     """Votes have a column for each of `labels`, and then one for `other`, if that was taught."""
 
     labels: list[str]
@@ -43,7 +43,7 @@ class Sheet(BaseModel, frozen=True):
 
 
 @dataclass(frozen=True)
-class Reading:
+class LabelScores:
     """`familiarity` is the likeness of the nearest example, times the chance of not being other."""
 
     logits: Floats
@@ -52,84 +52,86 @@ class Reading:
 
 @dataclass(frozen=True)
 class Classifier:
-    """`folds` has an out-of-fold reading of each training row, if it was cross-fitted."""
+    """`folds` has the out-of-fold scores of each training row, if it was cross-fitted."""
 
-    sheet: Sheet
+    label_set: LabelSet
     terms: TermVoter | None
     vectors: VectorVoter | None
-    folds: tuple[Array, Reading] | None = None
+    folds: tuple[Array, LabelScores] | None = None
 
     prior: ClassVar[dict[str, float]]
     with_letters: ClassVar[bool] = True
     learns: ClassVar[bool] = True
 
     @classmethod
-    def fit(cls, lesson: Lesson) -> Self:
-        train, settings = lesson.train, lesson.settings.intents
+    def fit(cls, data: TrainingData) -> Self:
+        train, settings = data.train, data.settings.intents
         other = settings.other_label
         labels = sorted({*train["label"].unique(), *settings.descriptions} - {other})
         if len(labels) < 2:
             raise InputError(f'It takes two labels beside "{other}"; training has {len(labels)}.')
         knows_other = cls.learns and settings.train_other and (train["label"] == other).any()
-        sheet = Sheet(labels=labels, other=other, knows_other=knows_other, weights=cls.prior)
-        whole = cls._taught(sheet, train, lesson)
+        label_set = LabelSet(labels=labels, other=other, knows_other=knows_other, weights=cls.prior)
+        whole = cls._taught(label_set, train, data)
         if not cls.learns:
             return whole
-        whole = replace(whole, sheet=whole._mixed(lesson.tuning))
-        return replace(whole, folds=whole._cross_fit(lesson)) if lesson.cross_fit else whole
+        whole = replace(whole, label_set=whole._mixed(data.tuning))
+        return replace(whole, folds=whole._cross_fit(data)) if data.cross_fit else whole
 
     @classmethod
-    def _taught(cls, sheet: Sheet, rows: pl.DataFrame, lesson: Lesson) -> Self:
-        described, seed = lesson.settings.intents.descriptions, lesson.settings.seed
-        names = [described.get(label) or _spelled_out(label) for label in sheet.labels]
-        names += [sheet.other] * sheet.knows_other
+    def _taught(cls, label_set: LabelSet, rows: pl.DataFrame, data: TrainingData) -> Self:
+        described, seed = data.settings.intents.descriptions, data.settings.seed
+        names = [described.get(label) or _spelled_out(label) for label in label_set.labels]
+        names += [label_set.other] * label_set.knows_other
         rows = rows if cls.learns else rows.clear()
         texts = pl.concat([pl.Series("text", names), rows["text"]])
-        labels = np.append(np.arange(len(names)), sheet.numbered(rows["label"]))
+        labels = np.append(np.arange(len(names)), label_set.numbered(rows["label"]))
         order = labels.argsort(kind="stable")[np.count_nonzero(labels < 0) :]
         examples = Examples(texts[order], labels[order], len(names))
         return cls(
-            sheet,
+            label_set,
             TermVoter.fit(examples, cls.with_letters, seed) if "term_head" in cls.prior else None,
-            VectorVoter.fit(examples, lesson.encoder, seed) if lesson.encoder else None,
+            VectorVoter.fit(examples, data.encoder, seed) if data.encoder else None,
         )
 
-    def _mixed(self, tuning: pl.DataFrame) -> Sheet:
-        sheet = self.sheet
-        rows = tuning.filter(pl.Series(sheet.numbered(tuning["label"]) >= 0))
-        rows = rows.sort("row").head(_MIXED_ON_CELLS // len(sheet.labels))
-        if len(sheet.weights) == 1 or rows.is_empty():
-            return sheet
+    def _mixed(self, tuning: pl.DataFrame) -> LabelSet:
+        label_set = self.label_set
+        rows = tuning.filter(pl.Series(label_set.numbered(tuning["label"]) >= 0))
+        rows = rows.sort("row").head(_MIXED_ON_CELLS // len(label_set.labels))
+        if len(label_set.weights) == 1 or rows.is_empty():
+            return label_set
         parts = [self._votes(part["text"]) for part in rows.iter_slices(_READ_AT_ONCE)]
-        votes = np.array([np.vstack([part[name] for part in parts]) for name in sheet.weights])
-        prior = np.array(list(sheet.weights.values()))
-        found = fit_mixture(votes, sheet.numbered(rows["label"]), rows["weight"].to_numpy(), prior)
-        return sheet.model_copy(
-            update={"weights": dict(zip(sheet.weights, found.tolist(), strict=True))}
+        votes = np.array([np.vstack([part[name] for part in parts]) for name in label_set.weights])
+        prior = np.array(list(label_set.weights.values()))
+        found = fit_mixture(
+            votes, label_set.numbered(rows["label"]), rows["weight"].to_numpy(), prior
+        )
+        return label_set.model_copy(
+            update={"weights": dict(zip(label_set.weights, found.tolist(), strict=True))}
         )
 
-    def _cross_fit(self, lesson: Lesson) -> tuple[Array, Reading]:
-        rows, count = lesson.train.sort("row"), len(self.sheet.labels)
-        folds = group_folds(rows["group"].to_numpy(), FOLDS, lesson.settings.seed)
+    def _cross_fit(self, data: TrainingData) -> tuple[Array, LabelScores]:
+        rows, count = data.train.sort("row"), len(self.label_set.labels)
+        folds = group_folds(rows["group"].to_numpy(), FOLDS, data.settings.seed)
         logits, familiarity = np.empty((len(rows), count), np.float32), np.empty(len(rows))
         for fold in np.unique(folds):
             inside, own = rows.filter(folds != fold), folds == fold
-            reading = self._taught(self.sheet, inside, lesson).read(rows.filter(own))
-            taught = np.isin(np.arange(count), self.sheet.numbered(inside["label"]))
-            logits[own] = np.where(taught, reading.logits, UNTAUGHT)
-            familiarity[own] = reading.familiarity
-        return rows["row"].to_numpy(), Reading(logits.astype(np.float64), familiarity)
+            scored = self._taught(self.label_set, inside, data).read(rows.filter(own))
+            taught = np.isin(np.arange(count), self.label_set.numbered(inside["label"]))
+            logits[own] = np.where(taught, scored.logits, UNTAUGHT)
+            familiarity[own] = scored.familiarity
+        return rows["row"].to_numpy(), LabelScores(logits.astype(np.float64), familiarity)
 
     def _votes(self, texts: pl.Series) -> Votes:
         voters = (voter for voter in (self.terms, self.vectors) if voter)
         return {name: votes for voter in voters for name, votes in voter(texts).items()}
 
     def _weighted(self, votes: Votes) -> Votes:
-        weights = sorted(self.sheet.weights.items())
+        weights = sorted(self.label_set.weights.items())
         return {name: weight * votes[name].astype(np.float64) for name, weight in weights}
 
-    def read(self, rows: pl.DataFrame) -> Reading:
-        count = len(self.sheet.labels)
+    def read(self, rows: pl.DataFrame) -> LabelScores:
+        count = len(self.label_set.labels)
 
         def read_part(part: pl.DataFrame) -> tuple[Floats, Floats]:
             votes = self._votes(part["text"])
@@ -143,7 +145,7 @@ class Classifier:
         # An encoder uses every core by itself.
         read = list(map(read_part, parts)) if self.vectors else in_parallel(read_part, parts)
         logits, familiarity = zip((np.empty((0, count)), np.empty(0)), *read, strict=True)
-        return Reading(np.vstack(logits), np.concatenate(familiarity))
+        return LabelScores(np.vstack(logits), np.concatenate(familiarity))
 
     def score(self, rows: pl.DataFrame) -> Floats:
         return confidence(self.read(rows).logits)
@@ -152,7 +154,7 @@ class Classifier:
         """The votes for the best label. The baseline stands for all of the others."""
         votes = self._votes(rows["text"])
         shares, explanations = self._weighted(votes), []
-        logits = np.sum(list(shares.values()), axis=0)[:, : len(self.sheet.labels)]
+        logits = np.sum(list(shares.values()), axis=0)[:, : len(self.label_set.labels)]
         for row, best in enumerate(logits.argmax(axis=1)):
             features, parts = (
                 {name: float(each[name][row, best]) for name in shares} for each in (votes, shares)
@@ -162,14 +164,14 @@ class Classifier:
         return explanations
 
     def to_files(self) -> dict[str, bytes]:
-        files = {"sheet.json": self.sheet.model_dump_json().encode()}
+        files = {"sheet.json": self.label_set.model_dump_json().encode()}
         for name, voter in (("terms", self.terms), ("vectors", self.vectors)):
             files |= within(name, voter.to_files()) if voter else {}
         if self.folds:
-            rows, reading = self.folds
-            logits = reading.logits.astype(np.float32)
+            rows, scored = self.folds
+            logits = scored.logits.astype(np.float32)
             files |= array_files(
-                {"rows": rows, "logits": logits, "familiarity": reading.familiarity}
+                {"rows": rows, "logits": logits, "familiarity": scored.familiarity}
             )
         return files
 
@@ -178,9 +180,9 @@ class Classifier:
         terms, vectors, folds = part_of(files, "terms"), part_of(files, "vectors"), None
         if "rows.npy" in files:
             logits = read_array(files, "logits").astype(np.float64)
-            folds = read_array(files, "rows"), Reading(logits, read_array(files, "familiarity"))
+            folds = read_array(files, "rows"), LabelScores(logits, read_array(files, "familiarity"))
         return cls(
-            Sheet.model_validate_json(files["sheet.json"]),
+            LabelSet.model_validate_json(files["sheet.json"]),
             TermVoter.from_files(terms) if terms else None,
             VectorVoter.from_files(vectors) if vectors else None,
             folds,

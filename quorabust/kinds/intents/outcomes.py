@@ -10,19 +10,19 @@ from typing import Any, ClassVar, cast
 import numpy as np
 import polars as pl
 
-from quorabust.arrays import Array, Floats, Sample, effective_size
-from quorabust.calibration.binding import Binding
 from quorabust.calibration.bound import Calibration, ScoredRows
 from quorabust.calibration.correction import Traits, odds_trait
-from quorabust.calibration.logistic import MARGIN
 from quorabust.calibration.temperature import Choices, confidence, log_softmax
-from quorabust.data.roles import IN_TRAFFIC
+from quorabust.core.arrays import Array, Floats, Sample, effective_size
+from quorabust.core.binding import Binding
+from quorabust.core.digests import Digest
+from quorabust.core.errors import InputError
+from quorabust.core.logistic import MARGIN
+from quorabust.core.roles import IN_TRAFFIC
 from quorabust.decision.abstention import least_confidence, lowest_share, trade_offs
 from quorabust.decision.policy import DecisionPolicy, Thresholds
-from quorabust.decision.served import Choosing
-from quorabust.digests import Digest
-from quorabust.errors import InputError
-from quorabust.kinds.intents.classifier import UNTAUGHT, Classifier, Reading
+from quorabust.decision.served import ThresholdChoice
+from quorabust.kinds.intents.classifier import UNTAUGHT, Classifier, LabelScores
 from quorabust.kinds.outcomes import Decisions, Judged, Outcomes, Scores
 from quorabust.kinds.scorer import Scorer
 from quorabust.metrics.miscalibration import ece_interval
@@ -44,7 +44,7 @@ class IntentAnswer(Answer):
 class _IntentRows(ScoredRows):
     """Rows that are out of scope say nothing of confidence, but they help to place the floor."""
 
-    others: Reading
+    others: LabelScores
     other_weights: Floats
 
 
@@ -62,21 +62,21 @@ class IntentOutcomes(Outcomes):
         self, scorer: Scorer, rows: pl.DataFrame, role_hash: Digest, origin: Binding
     ) -> ScoredRows:
         classifier = cast(Classifier, scorer)
-        reading, folded = classifier.read(rows), np.zeros(len(rows), dtype=bool)
+        scored, folded = classifier.read(rows), np.zeros(len(rows), dtype=bool)
         if classifier.folds:
             (keys, unseen), wanted = classifier.folds, rows["row"].to_numpy()
             folded = np.isin(wanted, keys)
             at = keys.searchsorted(wanted[folded])
-            reading.logits[folded] = unseen.logits[at]
-            reading.familiarity[folded] = unseen.familiarity[at]
-        is_other = (rows["label"] == classifier.sheet.other).to_numpy()
-        truth = np.where(is_other, -1, classifier.sheet.numbered(rows["label"]))
-        untaught = (truth >= 0) & (reading.logits[np.arange(len(rows)), truth] <= UNTAUGHT)
+            scored.logits[folded] = unseen.logits[at]
+            scored.familiarity[folded] = unseen.familiarity[at]
+        is_other = (rows["label"] == classifier.label_set.other).to_numpy()
+        truth = np.where(is_other, -1, classifier.label_set.numbered(rows["label"]))
+        untaught = (truth >= 0) & (scored.logits[np.arange(len(rows)), truth] <= UNTAUGHT)
         if not (used := (~is_other & ~untaught) | (IN_TRAFFIC in rows.columns)).any():
             raise InputError(
                 "No calibration row has a label that another row teaches; add examples."
             )
-        logits, weights = reading.logits[used], rows["weight"].to_numpy()
+        logits, weights = scored.logits[used], rows["weight"].to_numpy()
         right = logits.argmax(axis=1) == truth[used]
         return _IntentRows(
             Sample(confidence(logits), right, weights[used], rows["group"].to_numpy()[used]),
@@ -85,22 +85,22 @@ class IntentOutcomes(Outcomes):
             origin,
             choices=Choices(logits, truth[used]),
             cross_fitted=bool(folded.any()),
-            traits=_traits(reading.familiarity[used]),
-            others=Reading(reading.logits[is_other], reading.familiarity[is_other]),
+            traits=_traits(scored.familiarity[used]),
+            others=LabelScores(scored.logits[is_other], scored.familiarity[is_other]),
             other_weights=weights[is_other],
         )
 
     def score(self, scorer: Scorer, calibration: Calibration, rows: pl.DataFrame) -> Scores:
-        sheet, reading = cast(Classifier, scorer).sheet, cast(Classifier, scorer).read(rows)
-        shares = log_softmax(reading.logits, calibration.temperature or 1)
+        label_set, scored = cast(Classifier, scorer).label_set, cast(Classifier, scorer).read(rows)
+        shares = log_softmax(scored.logits, calibration.temperature or 1)
         more = {
-            "best_label": np.array(sheet.labels, dtype=object)[reading.logits.argmax(axis=1)],
+            "best_label": np.array(label_set.labels, dtype=object)[scored.logits.argmax(axis=1)],
             "log_shares": shares,
-            "familiarity": reading.familiarity,
+            "familiarity": scored.familiarity,
         }
-        best, traits = np.exp(shares.max(axis=1)), _traits(reading.familiarity)
+        best, traits = np.exp(shares.max(axis=1)), _traits(scored.familiarity)
         probs = calibration(best, rows["segment"].to_list(), traits=traits)
-        return Scores(confidence(reading.logits), probs, more, (*sheet.labels, sheet.other))
+        return Scores(confidence(scored.logits), probs, more, (*label_set.labels, label_set.other))
 
     def claims(
         self, rows: pl.DataFrame, scores: Scores, cuts: Thresholds, calibration: Calibration
@@ -140,19 +140,19 @@ class IntentOutcomes(Outcomes):
 
     def choose_policy(
         self,
-        choosing: Choosing,
+        choice: ThresholdChoice,
         rows: pl.DataFrame,
         scores: Scores,
         labelled: ScoredRows | None,
         calibration: Calibration,
     ) -> DecisionPolicy:
-        goal, sample = choosing.goal, self.judge(rows, scores).sample
-        answers = choosing.labels_for(sample[sample.weights > 0])
+        goal, sample = choice.goal, self.judge(rows, scores).sample
+        answers = choice.labels_for(sample[sample.weights > 0])
         # With few examples, tuning has a handful and the folds have all of the rest.
         by_folds = labelled and labelled.cross_fitted and len(labelled.sample) > len(answers)
-        if labelled and by_folds and choosing.role == "tuning":
+        if labelled and by_folds and choice.role == "tuning":
             answers = calibration.on(labelled)
-            choosing = replace(choosing, role="calibration", role_hash=labelled.role_hash)
+            choice = replace(choice, role="calibration", role_hash=labelled.role_hash)
         least, unmet = least_confidence(answers, goal.accuracy_at_least), None
         if least is None:
             unmet = f"At no confidence are answers right {goal.accuracy_at_least:.0%} of the time."
@@ -181,7 +181,7 @@ class IntentOutcomes(Outcomes):
         cuts = Thresholds(threshold=threshold, floor=floor, unmet=unmet, note=f"{note}.")
         rule = f"accuracy {goal.accuracy_at_least:g} when answered"
         options = trade_offs(answers, threshold)
-        return choosing.policy(cuts).model_copy(update={"rule": rule, "options": options})
+        return choice.policy(cuts).model_copy(update={"rule": rule, "options": options})
 
     def decide(self, scores: Scores, cuts: Thresholds) -> Decisions:
         familiar = scores.probs * scores.more["familiarity"] > (cuts.floor or 0)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import scipy
 
-from quorabust.arrays import Array, Floats, Ints
 from quorabust.calibration.temperature import log_softmax
+from quorabust.core.arrays import Array, Floats, Ints
 
 _BATCH, _LEAST_STEPS = 256, 60
 

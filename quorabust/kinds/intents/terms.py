@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import scipy
 
-from quorabust.arrays import Array, Keys, run_starts
+from quorabust.core.arrays import Array, Keys, run_starts
 from quorabust.data.keys import combine, hashes
 from quorabust.kinds.words import Words
 

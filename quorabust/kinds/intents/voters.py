@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 import scipy
 
-from quorabust.arrays import Array, Ints, run_starts
+from quorabust.core.arrays import Array, Ints, run_starts
+from quorabust.core.errors import needing
 from quorabust.data.keys import hashes
-from quorabust.errors import needing
 from quorabust.kinds.artifacts import array_files, part_of, read_array, within
 from quorabust.kinds.intents.softmax import fit_softmax
 from quorabust.kinds.intents.terms import Sparse, Terms

@@ -6,13 +6,13 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
-from quorabust.errors import InputError
+from quorabust.core.errors import InputError
+from quorabust.core.settings import Settings
 from quorabust.kinds.kind import Kind
 from quorabust.kinds.pairs.overlap import both_sides, jaccard
 from quorabust.kinds.profile import Profile, Traits
 from quorabust.kinds.scorer import Candidate
 from quorabust.kinds.words import Words
-from quorabust.settings import Settings
 
 _LENGTHS = (8, 12, 16, 20, 26, 34, 48, 72, 120)
 _OVERLAPS = [f"pairs sharing {10 * k}% to {10 * k + 10}% of their words" for k in range(10)]

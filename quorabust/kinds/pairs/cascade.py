@@ -9,15 +9,15 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from quorabust.arrays import Bools, Floats, Sample
-from quorabust.calibration.logistic import logit
+from quorabust.core.arrays import Bools, Floats, Sample
+from quorabust.core.logistic import logit
 from quorabust.data.tables import scored
 from quorabust.kinds.artifacts import part_of, within
 from quorabust.kinds.blend import Blend
 from quorabust.kinds.pairs.cross_encoder import CrossEncoder, both_logits
 from quorabust.kinds.pairs.lexical import Lexical
-from quorabust.kinds.scorer import Explanation, Lesson
-from quorabust.metrics.ranking import roc_auc
+from quorabust.kinds.scorer import Explanation, TrainingData
+from quorabust.metrics.auc import roc_auc
 
 _STAGES = ("lexical", "embedding", "cross_encoder")
 _LOWS = (0, 0.01, 0.02, 0.04, 0.06, 0.09, 0.13, 0.2, 0.3, 0.5)
@@ -25,7 +25,7 @@ _HIGHS = (0.5, 0.6, 0.7, 0.8, 0.87, 0.93, 1)
 _ROWS_TO_CHOOSE_ON = 20_000
 
 
-class Doubt(BaseModel, frozen=True):
+class Band(BaseModel, frozen=True):
     """A cheap stage's calibration, and the band of probabilities in which a pair goes on."""
 
     platt: Blend
@@ -40,21 +40,21 @@ class Doubt(BaseModel, frozen=True):
 class Cascade:
     lexical: Lexical
     stack: CrossEncoder
-    first: Doubt
-    second: Doubt
+    first: Band
+    second: Band
 
     @classmethod
-    def fit(cls, lesson: Lesson) -> Self:
-        lexical, stack = lesson.parts["lexical"], lesson.parts["cross-encoder"]
+    def fit(cls, data: TrainingData) -> Self:
+        lexical, stack = data.parts["lexical"], data.parts["cross-encoder"]
         assert isinstance(lexical, Lexical) and isinstance(stack, CrossEncoder)
-        rows = lesson.tuning.sort("row").head(_ROWS_TO_CHOOSE_ON)
+        rows = data.tuning.sort("row").head(_ROWS_TO_CHOOSE_ON)
         middle = stack.embedding.score(rows)
         cheap = [logit(scores)[:, None] for scores in (lexical.score(rows), middle)]
         maps = [Blend.fit([_STAGES[k]], logits, rows) for k, logits in enumerate(cheap)]
         first, second = _cheapest(
             scored(rows, stack.blend(both_logits(stack.network, rows, middle))),
             [(platt, platt(logits)) for platt, logits in zip(maps, cheap, strict=True)],
-            lesson.settings.cascade.max_auc_loss,
+            data.settings.cascade.max_auc_loss,
         )
         return cls(lexical, stack, first, second)
 
@@ -94,12 +94,12 @@ class Cascade:
         return cls(
             Lexical.from_files(part_of(files, "lexical")),
             CrossEncoder.from_files(part_of(files, "stack")),
-            Doubt.model_validate_json(files["first.json"]),
-            Doubt.model_validate_json(files["second.json"]),
+            Band.model_validate_json(files["first.json"]),
+            Band.model_validate_json(files["second.json"]),
         )
 
 
-def _cheapest(full: Sample, stages: list[tuple[Blend, Floats]], loss: float) -> tuple[Doubt, Doubt]:
+def _cheapest(full: Sample, stages: list[tuple[Blend, Floats]], loss: float) -> tuple[Band, Band]:
     """The bands that send the fewest pairs on, for at most this much ROC-AUC.
 
     Both costly stages read the same tokens, so a pass through either counts the same.
@@ -107,7 +107,7 @@ def _cheapest(full: Sample, stages: list[tuple[Blend, Floats]], loss: float) -> 
     least = (roc_auc(full) or 0) - loss
     options = [
         [
-            (doubt := Doubt(platt=platt, low=low, high=high), doubt.holds(probabilities))
+            (band := Band(platt=platt, low=low, high=high), band.holds(probabilities))
             for low, high in itertools.product(_LOWS, _HIGHS)
         ]
         for platt, probabilities in stages

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from rapidfuzz import distance, process
 
-from quorabust.arrays import Array, Bools, Keys, run_starts
+from quorabust.core.arrays import Array, Bools, Keys, run_starts
 from quorabust.data.cells import TEXT, computed_with
 from quorabust.data.keys import combine, hashes
 from quorabust.kinds.pairs.overlap import FIRST_ONLY, SECOND_ONLY, SHARED, Overlap, both_sides

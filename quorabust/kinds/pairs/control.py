@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from quorabust.arrays import Floats
-from quorabust.kinds.chunks import chunks, in_parallel
+from quorabust.core.arrays import Floats
+from quorabust.core.chunks import chunks, in_parallel
 from quorabust.kinds.pairs.five_features import PairFeatureBuilder
 from quorabust.kinds.pairs.overlap import both_sides
-from quorabust.kinds.scorer import Explanation, Lesson
+from quorabust.kinds.scorer import Explanation, TrainingData
 from quorabust.kinds.trees import Trees
 
 # Five columns give a second thread nothing to do, and other candidates train at the same time.
@@ -25,8 +25,8 @@ class Control:
     trees: Trees
 
     @classmethod
-    def fit(cls, lesson: Lesson) -> Self:
-        train, tuning, seed = lesson.train, lesson.tuning, lesson.settings.seed
+    def fit(cls, data: TrainingData) -> Self:
+        train, tuning, seed = data.train, data.tuning, data.settings.seed
         builder = PairFeatureBuilder().fit(both_sides(train))
         fitting, stopping = (
             (builder.transform_pairs(rows["question1"], rows["question2"]), rows)

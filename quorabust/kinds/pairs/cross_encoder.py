@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from quorabust.arrays import Floats
-from quorabust.calibration.logistic import logit
+from quorabust.core.arrays import Floats
+from quorabust.core.logistic import logit
 from quorabust.kinds.artifacts import part_of, within
 from quorabust.kinds.blend import Blend
 from quorabust.kinds.pairs.embedding import Embedding
-from quorabust.kinds.scorer import Explanation, Lesson
+from quorabust.kinds.scorer import Explanation, TrainingData
 from quorabust.neural.network import Network
 from quorabust.neural.pair_model import build_pair_model, pair_logits
 
@@ -24,10 +24,10 @@ class CrossEncoder:
     blend: Blend
 
     @classmethod
-    def fit(cls, lesson: Lesson) -> Self:
-        embedding, settings, tuning = lesson.parts["embedding"], lesson.settings, lesson.tuning
+    def fit(cls, data: TrainingData) -> Self:
+        embedding, settings, tuning = data.parts["embedding"], data.settings, data.tuning
         assert isinstance(embedding, Embedding)
-        pairs, labels = _in_order(lesson.train), lesson.train["positive"].to_numpy()
+        pairs, labels = _in_order(data.train), data.train["positive"].to_numpy()
         network = build_pair_model(settings.cross_encoder, pairs, labels, settings.seed)
         # Both have learnt the training labels by heart, so only tuning can weigh them.
         logits = both_logits(network, tuning, embedding.score(tuning))

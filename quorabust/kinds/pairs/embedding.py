@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from quorabust.arrays import Array, Floats
+from quorabust.core.arrays import Array, Floats
 from quorabust.kinds.artifacts import part_of, within
 from quorabust.kinds.pairs.lexical import LexicalFeatures, fit_features, fit_trees
 from quorabust.kinds.pairs.overlap import both_sides
 from quorabust.kinds.pairs.vector_network import VectorNetwork, VectorPairs
-from quorabust.kinds.scorer import Explanation, Lesson
+from quorabust.kinds.scorer import Explanation, TrainingData
 from quorabust.kinds.trees import Trees
 from quorabust.neural.encoder import Encoder
 
@@ -27,15 +27,15 @@ class Embedding:
     trees: Trees
 
     @classmethod
-    def fit(cls, lesson: Lesson) -> Self:
-        train, encoder, seed = lesson.train, lesson.encoder, lesson.settings.seed
+    def fit(cls, data: TrainingData) -> Self:
+        train, encoder, seed = data.train, data.encoder, data.settings.seed
         assert encoder, "its candidate asks for one"
         lexical, matrix = fit_features(train, seed)
         pairs = _vector_pairs(encoder, train, matrix)
         labels, groups = train["positive"].to_numpy(), train["group"].to_numpy()
         network, unseen = VectorNetwork.cross_fit(pairs, labels, groups, seed)
-        stopping = _matrix(lexical, encoder, network, lesson.tuning)
-        return cls(lexical, encoder, network, fit_trees(lesson, _joined(pairs, unseen), stopping))
+        stopping = _matrix(lexical, encoder, network, data.tuning)
+        return cls(lexical, encoder, network, fit_trees(data, _joined(pairs, unseen), stopping))
 
     def score(self, rows: pl.DataFrame) -> Floats:
         return self.trees.score(_matrix(self.lexical, self.encoder, self.network, rows))

@@ -6,12 +6,12 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from quorabust.arrays import Floats, Ints, Keys, run_starts, totals
+from quorabust.core.arrays import Floats, Ints, Keys, run_starts, totals
+from quorabust.core.chunks import chunks, in_parallel
+from quorabust.core.errors import InputError
 from quorabust.data.cells import computed
 from quorabust.data.keys import combine, hashes
-from quorabust.errors import InputError
 from quorabust.kinds.artifacts import array_files, read_array
-from quorabust.kinds.chunks import chunks, in_parallel
 from quorabust.kinds.pairs.overlap import both_sides, jaccard
 from quorabust.kinds.words import CLEANED, Words, split
 

@@ -7,14 +7,14 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from quorabust.arrays import Array, Floats
+from quorabust.core.arrays import Array, Floats
+from quorabust.core.chunks import chunks, in_parallel
 from quorabust.kinds.artifacts import array_files, read_array
-from quorabust.kinds.chunks import chunks, in_parallel
 from quorabust.kinds.pairs import term_model
 from quorabust.kinds.pairs.comparison import BITS, VIEWS, Comparison, Features
 from quorabust.kinds.pairs.rarity import Rarity
 from quorabust.kinds.pairs.term_model import Entries
-from quorabust.kinds.scorer import Explanation, Lesson
+from quorabust.kinds.scorer import Explanation, TrainingData
 from quorabust.kinds.trees import Trees
 
 _TREES = {
@@ -55,9 +55,9 @@ class Lexical:
     trees: Trees
 
     @classmethod
-    def fit(cls, lesson: Lesson) -> Self:
-        features, training = fit_features(lesson.train, lesson.settings.seed)
-        return cls(features, fit_trees(lesson, training, features.matrix(lesson.tuning)))
+    def fit(cls, data: TrainingData) -> Self:
+        features, training = fit_features(data.train, data.settings.seed)
+        return cls(features, fit_trees(data, training, features.matrix(data.tuning)))
 
     def score(self, rows: pl.DataFrame) -> Floats:
         return np.concatenate(
@@ -76,11 +76,11 @@ class Lexical:
         return cls(LexicalFeatures.from_files(files), Trees.from_bytes(files["trees.ubj"]))
 
 
-def fit_trees(lesson: Lesson, training: Array, stopping: Array) -> Trees:
+def fit_trees(data: TrainingData, training: Array, stopping: Array) -> Trees:
     # Smaller steps fit a little better, and on few rows they cost little time.
     eta = float(np.clip(len(training) / 600_000, 0.05, 0.12))
-    parameters = {**_TREES, "eta": eta, "seed": lesson.settings.seed}
-    fitting, tuning = (training, lesson.train), (stopping, lesson.tuning)
+    parameters = {**_TREES, "eta": eta, "seed": data.settings.seed}
+    fitting, tuning = (training, data.train), (stopping, data.tuning)
     return Trees.fit(fitting, tuning, parameters, round(18 / eta))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from quorabust.arrays import Array, Ints, run_starts
+from quorabust.core.arrays import Array, Ints, run_starts
 from quorabust.kinds.words import Words
 
 FIRST_ONLY, SECOND_ONLY, SHARED = range(3)

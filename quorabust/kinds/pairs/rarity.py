@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from quorabust.arrays import Array
+from quorabust.core.arrays import Array
 from quorabust.kinds.pairs.comparison import BITS, VIEWS, Comparison, Features, by_side
 from quorabust.kinds.pairs.overlap import FIRST_ONLY, SECOND_ONLY, SHARED
 

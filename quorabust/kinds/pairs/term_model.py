@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from quorabust.arrays import Array, Bools, Ints, group_folds, run_starts
-from quorabust.kinds.chunks import in_parallel
+from quorabust.core.arrays import Array, Bools, Ints, group_folds, run_starts
+from quorabust.core.chunks import in_parallel
 from quorabust.kinds.pairs.comparison import BITS, VIEWS, Comparison, Features
 from quorabust.kinds.pairs.overlap import SHARED
 from quorabust.kinds.sparse_logistic import SparseLogistic

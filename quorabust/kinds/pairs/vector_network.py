@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from quorabust.arrays import Array, Bools, Floats, Ints, group_folds
-from quorabust.calibration.logistic import expit
+from quorabust.core.arrays import Array, Bools, Floats, Ints, group_folds
+from quorabust.core.chunks import in_parallel
+from quorabust.core.logistic import expit
 from quorabust.kinds.artifacts import array_files, read_array
-from quorabust.kinds.chunks import in_parallel
 from quorabust.neural.encoder import unit
 
 _FOLDS, _HIDDEN, _BATCH = 4, 96, 256

@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 import xgboost
 
-from quorabust.arrays import Floats
-from quorabust.calibration.logistic import expit
+from quorabust.core.arrays import Floats
+from quorabust.core.digests import canonical_json
+from quorabust.core.logistic import expit
 from quorabust.data.features import feature_matrix, feature_names
-from quorabust.digests import canonical_json
-from quorabust.kinds.scorer import Explanation, Lesson
+from quorabust.kinds.scorer import Explanation, TrainingData
 from quorabust.kinds.trees import Trees
-from quorabust.metrics.ordering import HIGHEST_GRADE
+from quorabust.metrics.ranking import HIGHEST_GRADE
 
 
 @dataclass(frozen=True)
@@ -32,15 +32,15 @@ class Control:
         return {}
 
     @classmethod
-    def fit(cls, lesson: Lesson) -> Self:
+    def fit(cls, data: TrainingData) -> Self:
         rows, names = (
-            lesson.train.sort("query_id", maintain_order=True),
-            feature_names(lesson.train),
+            data.train.sort("query_id", maintain_order=True),
+            feature_names(data.train),
         )
         query = rows["query_id"].rle_id().to_numpy()
         grades = np.ceil(rows["grade"].to_numpy()).clip(0, HIGHEST_GRADE)
         matrix = xgboost.QuantileDMatrix(feature_matrix(rows, names), grades, qid=query)
-        parameters = {"objective": "rank:ndcg", "seed": lesson.settings.seed}
+        parameters = {"objective": "rank:ndcg", "seed": data.settings.seed}
         booster = xgboost.train(parameters | cls.parameters(query[-1] + 1), matrix, cls.rounds)
         return cls(list(names), Trees.for_scoring(booster))
 

@@ -6,21 +6,21 @@ from typing import Any, ClassVar
 import numpy as np
 import polars as pl
 
-from quorabust.arrays import Array, Floats, Sample
-from quorabust.calibration.binding import Binding
 from quorabust.calibration.bound import Calibration, ScoredRows
 from quorabust.calibration.queries import Context
+from quorabust.core.arrays import Array, Floats, Sample
+from quorabust.core.binding import Binding
+from quorabust.core.digests import Digest
+from quorabust.core.verdicts import Verdict
 from quorabust.decision.abstention import lowest_share
 from quorabust.decision.policy import DecisionPolicy, Thresholds
-from quorabust.decision.served import Choosing
-from quorabust.digests import Digest
+from quorabust.decision.served import ThresholdChoice
 from quorabust.kinds.outcomes import Decisions, Outcomes, Scores
 from quorabust.kinds.scorer import Scorer
 from quorabust.metrics.bootstrap import mean_interval
-from quorabust.metrics.ordering import by_query
+from quorabust.metrics.ranking import by_query
 from quorabust.metrics.summary import Metrics
 from quorabust.presentation import METRIC_NAMES
-from quorabust.promotion.verdicts import Verdict
 from quorabust.serving.answer import Answer
 
 _GATES = {"ndcg_at_10": "ndcg_no_worse", "mrr": "mrr_no_worse"}
@@ -61,17 +61,17 @@ class RankingOutcomes(Outcomes):
 
     def choose_policy(
         self,
-        choosing: Choosing,
+        choice: ThresholdChoice,
         rows: pl.DataFrame,
         scores: Scores,
         labelled: ScoredRows | None,
         calibration: Calibration,
     ) -> DecisionPolicy:
-        policy = super().choose_policy(choosing, rows, scores, labelled, calibration)
-        good, missed = _queries(rows, scores).filter("positive"), choosing.goal.max_missed_queries
+        policy = super().choose_policy(choice, rows, scores, labelled, calibration)
+        good, missed = _queries(rows, scores).filter("positive"), choice.goal.max_missed_queries
         floor = lowest_share(good["best"].to_numpy(), good["weight"].to_numpy(), missed)
         note = (
-            f'{len(good)} {choosing.role} queries with a relevant document are too few to say "no '
+            f'{len(good)} {choice.role} queries with a relevant document are too few to say "no '
             f'good results" and miss only {missed:.0%} of such queries.'
             if floor is None
             else f"A query has no good results if its best probability is below {floor:.4f}, which "

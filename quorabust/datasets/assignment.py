@@ -3,9 +3,9 @@
 import numpy as np
 import scipy
 
-from quorabust.arrays import Bools, Floats, Ints, run_starts, totals
+from quorabust.core.arrays import Bools, Floats, Ints, run_starts, totals
+from quorabust.core.roles import NO_ROLE, TRAIN
 from quorabust.data.graph import QuestionGraph, adjacency, connect
-from quorabust.data.roles import NO_ROLE, TRAIN
 
 
 def assign_roles(

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from quorabust.data.features import feature_names
-from quorabust.data.findings import AuditReport, Finding, Place
 from quorabust.data.graph import QuestionGraph
-from quorabust.data.pins import OVERLAP, mark_overlaps
-from quorabust.data.snapshot import Snapshot
+from quorabust.datasets.findings import AuditReport, Finding, Place
+from quorabust.datasets.pins import OVERLAP, mark_overlaps
+from quorabust.datasets.snapshot import Snapshot
 from quorabust.kinds.kind import Kind
 
 _PLACES_SHOWN = 20

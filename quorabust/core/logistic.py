@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quorabust.arrays import Floats
+from quorabust.core.arrays import Floats
 
 # No probability that we serve is closer than this to 0 or 1: no finite sample earns certainty.
 MARGIN = 1e-6

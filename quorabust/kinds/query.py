@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from quorabust.core.errors import InputError
 from quorabust.data import cells
 from quorabust.data.features import FEATURES
-from quorabust.errors import InputError
 from quorabust.kinds.kind import Kind
 
 

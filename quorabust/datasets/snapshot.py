@@ -7,14 +7,14 @@ from fnmatch import fnmatch
 
 import polars as pl
 
+from quorabust.core.digests import Digest
+from quorabust.core.errors import InputError
+from quorabust.core.settings import InputSettings
 from quorabust.data.features import FEATURES, feature_names, with_features
 from quorabust.data.reader import Batch, read_batches
 from quorabust.data.sources import Source
 from quorabust.data.tables import content_hash
-from quorabust.digests import Digest
-from quorabust.errors import InputError
 from quorabust.kinds.kind import Kind
-from quorabust.settings import InputSettings
 
 
 @dataclass(frozen=True)

@@ -7,23 +7,23 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from quorabust.arrays import Ints, Sample, effective_size
 from quorabust.calibration.segments import rows_by_segment
+from quorabust.core.arrays import Ints, Sample, effective_size
+from quorabust.core.settings import GateSettings
+from quorabust.core.verdicts import Verdict
 from quorabust.data.features import FEATURES
 from quorabust.kinds.outcomes import Judged, Scores
+from quorabust.metrics.auc import pr_auc, roc_auc
 from quorabust.metrics.bootstrap import mean_interval
 from quorabust.metrics.probability import ece, reliability
-from quorabust.metrics.ranking import pr_auc, roc_auc
 from quorabust.metrics.summary import Metrics
 from quorabust.promotion import quality
 from quorabust.promotion.throughput import timed_scores
-from quorabust.promotion.verdicts import Verdict
-from quorabust.serving.predictor import Predictor
-from quorabust.settings import GateSettings
+from quorabust.versions.predictor import Predictor
 
 
 @dataclass
-class Examination:
+class HoldoutResult:
     """`metrics` is keyed by subject and segment; None stands for all rows.
 
     `predictions` has each subject's rows, with their place `at` in the holdout. Where `prob` is
@@ -37,7 +37,7 @@ class Examination:
 
 
 @dataclass(frozen=True)
-class _Paper:
+class _Predictions:
     """One subject's answers."""
 
     predictor: Predictor
@@ -47,14 +47,14 @@ class _Paper:
     segments: dict[str, Ints]
 
 
-def examine(
+def evaluate_on_holdout(
     predictors: dict[str, Predictor],
     holdout: pl.DataFrame,
     megabytes: float,
     gates: GateSettings,
     live_features: pl.DataFrame | None = None,
     unseen: Mapping[str, pl.DataFrame] | None = None,
-) -> Examination:
+) -> HoldoutResult:
     """`predictors` has "version", and may have "live", "best" (of earlier ones) and "control".
 
     A subject whose map was fitted on some of these rows has them in `unseen`, out of fold.
@@ -62,15 +62,15 @@ def examine(
     A live version of an earlier external model is judged on the rows in `live_features`, with
     the scores that its own model gave them.
     """
-    result, papers, unseen = Examination(), {}, unseen or {}
+    result, predicted, unseen = HoldoutResult(), {}, unseen or {}
     for subject, predictor in predictors.items():
         rows = holdout.with_row_index("at")
         if subject == "live" and live_features is not None:
             rows = rows.drop(FEATURES, strict=False)
             rows = rows.join(live_features, on="row", maintain_order="left")
-        papers[subject] = _sit(result, subject, predictor, rows, gates, unseen.get(subject))
+        predicted[subject] = _predict(result, subject, predictor, rows, gates, unseen.get(subject))
 
-    ours = papers["version"]
+    ours = predicted["version"]
     version, sample = ours.predictor, ours.judged.sample
     measured = result.metrics["version", None]
     measured["megabytes"] = megabytes
@@ -80,10 +80,10 @@ def examine(
         quality.is_calibrated(sample, version.calibration.effective_rows, gates),
     ]
     folded_rows = effective_size(sample.weights) if "version" in unseen else None
-    if "live" in papers:
-        _compare(result, ours, papers["live"], folded_rows)
-    if "best" in papers:
-        best = papers["best"]
+    if "live" in predicted:
+        _compare(result, ours, predicted["live"], folded_rows)
+    if "best" in predicted:
+        best = predicted["best"]
         gap = mean_interval(sample, ours.judged.losses - best.judged.losses)
         rival = f"version {best.predictor.version}, the best earlier one"
         result.verdicts.append(quality.no_worse("no_worse_than_best", rival, gap, folded_rows))
@@ -94,14 +94,14 @@ def examine(
     return result
 
 
-def _sit(
-    result: Examination,
+def _predict(
+    result: HoldoutResult,
     subject: str,
     predictor: Predictor,
     rows: pl.DataFrame,
     gates: GateSettings,
     unseen: pl.DataFrame | None,
-) -> _Paper:
+) -> _Predictions:
     outcomes, (scores, rate) = predictor.outcomes, timed_scores(predictor.score, rows)
     served = scores.probs
     if unseen is not None:
@@ -137,10 +137,12 @@ def _sit(
         says=pl.Series(says.tolist(), dtype=pl.String if says.dtype == object else pl.Boolean),
     )
     result.predictions = pl.concat([result.predictions, answers], how="diagonal")
-    return _Paper(predictor, rows, scores, judged, segments)
+    return _Predictions(predictor, rows, scores, judged, segments)
 
 
-def _compare(result: Examination, ours: _Paper, live: _Paper, folded_rows: float | None) -> None:
+def _compare(
+    result: HoldoutResult, ours: _Predictions, live: _Predictions, folded_rows: float | None
+) -> None:
     at, sample = live.rows["at"].to_numpy(), live.judged.sample
     gaps = ours.judged.losses[at] - live.judged.losses
     gap = mean_interval(sample, gaps)

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from quorabust.digests import Digest
-from quorabust.errors import InputError, Unavailable
+from quorabust.core.digests import Digest
+from quorabust.core.errors import InputError, Unavailable
+from quorabust.core.settings import Settings
 from quorabust.registry import schema as t
 from quorabust.registry.database import Registry
 from quorabust.registry.model_state import ModelState
 from quorabust.registry.records import add
-from quorabust.settings import Settings
 from quorabust.store import Store, open_store
 
 _registry = lru_cache(maxsize=8)(Registry)

@@ -10,14 +10,14 @@ from typing import BinaryIO
 
 import polars as pl
 
+from quorabust.core.errors import InputError
+from quorabust.core.files import atomic_write
+from quorabust.core.settings import InputSettings
 from quorabust.data.reader import Batch
 from quorabust.data.sources import Source, check_names
 from quorabust.data.tables import append_csv
-from quorabust.data.units import whole_units
-from quorabust.errors import InputError
-from quorabust.files import atomic_write
-from quorabust.serving.predictor import Predictor
-from quorabust.settings import InputSettings
+from quorabust.kinds.rankings.batches import whole_units
+from quorabust.versions.predictor import Predictor
 
 
 @dataclass

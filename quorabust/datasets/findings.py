@@ -2,9 +2,9 @@
 
 from pydantic import BaseModel
 
-from quorabust.digests import Digest
-from quorabust.errors import InputError
-from quorabust.settings import AuditSettings
+from quorabust.core.digests import Digest
+from quorabust.core.errors import InputError
+from quorabust.core.settings import AuditSettings
 
 
 class Place(BaseModel, frozen=True):

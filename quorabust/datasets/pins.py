@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from quorabust.arrays import Floats
+from quorabust.core.arrays import Floats
 
 OVERLAP = "overlaps_pinned_role"
 # Each pin's shares of train, tuning, calibration and holdout. A later pin outranks an earlier.

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from quorabust.serving.predictor import Predictor
+from quorabust.versions.predictor import Predictor
 
 _EXAMPLES = 5
 

@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from quorabust.errors import InputError, Refused
-from quorabust.serving.bundle import Bundle
-from quorabust.serving.predictor import Predictor
-from quorabust.settings import MODEL_NAME, Settings, load_settings
+from quorabust.core.errors import InputError, Refused
+from quorabust.core.settings import MODEL_NAME, Settings, load_settings
+from quorabust.versions.bundle import Bundle
+from quorabust.versions.predictor import Predictor
 
 
 def open_predictor(name_or_bundle: str | Path, version: int | None) -> Predictor:
@@ -27,7 +27,7 @@ def from_bundle(path: Path, version: int | None = None) -> Predictor:
 
 
 def from_registry(settings: Settings, version: int | None = None) -> Predictor:
-    from quorabust.workspace import Workspace  # a bundle needs no database library
+    from quorabust.registry.workspace import Workspace  # a bundle needs no database library
 
     workspace = Workspace(settings)
     with workspace.reading() as model:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from quorabust.errors import QuorabustError
+from quorabust.core.errors import QuorabustError
 
 PARTIAL_SUFFIX = ".partial"
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 from typing import Literal, cast
 
-from quorabust.digests import Digest
+from quorabust.core.digests import Digest
 
 Change = Literal["scorer", "query_mix", "label_policy", "evidence"]
 

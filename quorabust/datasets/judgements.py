@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from quorabust.data.policy import LabelPolicy, named
-from quorabust.digests import Digest
-from quorabust.errors import InputError
+from quorabust.core.digests import Digest
+from quorabust.core.errors import InputError
+from quorabust.core.label_policy import LabelPolicy, named
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from quorabust.arrays import Bools, Ints, Keys
-from quorabust.data.roles import HOLDOUT, NO_ROLE, SUCCESSOR, TRAIN
+from quorabust.core.arrays import Bools, Ints, Keys
+from quorabust.core.roles import HOLDOUT, NO_ROLE, SUCCESSOR, TRAIN
 
 _QUESTIONS = pl.Schema({"question": pl.UInt64(), "role": pl.Int8()})
 _ROWS = pl.Schema({"row": pl.UInt64(), "policy": pl.String(), "arrived": pl.Int32()})

@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from quorabust.digests import Digest
-from quorabust.errors import IntegrityError
-from quorabust.files import atomic_write
-from quorabust.serving.manifest import version_artifacts
+from quorabust.core.digests import Digest
+from quorabust.core.errors import IntegrityError
+from quorabust.core.files import atomic_write
 from quorabust.store import Artifacts
+from quorabust.versions.manifest import version_artifacts
 
 MAX_UNPACKED_BYTES = 2 << 30
 # Model files hardly compress, so a far higher ratio than this is made to fill memory.

@@ -6,13 +6,10 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from quorabust.arrays import Floats, Ints
-from quorabust.data.assignment import assign_roles
-from quorabust.data.graph import QuestionGraph
-from quorabust.data.judgements import Policies, latest_judgements, mark, with_outcome
-from quorabust.data.ledger import Ledger
-from quorabust.data.pins import PINS
-from quorabust.data.roles import (
+from quorabust.core.arrays import Floats, Ints
+from quorabust.core.digests import Digest
+from quorabust.core.errors import Refused
+from quorabust.core.roles import (
     HELD_OUT,
     HOLDOUT,
     JUDGES_TRAFFIC,
@@ -23,11 +20,14 @@ from quorabust.data.roles import (
     TRAIN,
     RoleName,
 )
+from quorabust.core.settings import RoleSettings
+from quorabust.data.graph import QuestionGraph
 from quorabust.data.tables import content_hash
-from quorabust.digests import Digest
-from quorabust.errors import Refused
+from quorabust.datasets.assignment import assign_roles
+from quorabust.datasets.judgements import Policies, latest_judgements, mark, with_outcome
+from quorabust.datasets.ledger import Ledger
+from quorabust.datasets.pins import PINS
 from quorabust.kinds.kind import Kind
-from quorabust.settings import RoleSettings
 
 # Delivered labels are few, so they go where a refit can use them. Of those that a scorer may learn
 # from, some tune it, so that it can be seen to have learnt.

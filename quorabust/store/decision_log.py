@@ -16,16 +16,16 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from quorabust.errors import InputError, QuorabustError
+from quorabust.core.errors import InputError, QuorabustError
+from quorabust.core.settings import Settings
 from quorabust.registry.database import Database
 from quorabust.registry.schema import Utc
-from quorabust.settings import Settings
 
 if TYPE_CHECKING:
     from quorabust.kinds.kind import Kind
+    from quorabust.kinds.query import Query
     from quorabust.serving.answer import Answer
-    from quorabust.serving.predictor import Predictor
-    from quorabust.serving.query import Query
+    from quorabust.versions.predictor import Predictor
 
 _TABLES = sa.MetaData()
 DECISIONS = sa.Table(

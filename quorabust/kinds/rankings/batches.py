@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from quorabust.arrays import Ints
+from quorabust.core.arrays import Ints
+from quorabust.core.settings import InputSettings
 from quorabust.data import cells
 from quorabust.data.columns import Columns
 from quorabust.data.keys import hashes
 from quorabust.data.reader import Batch, read_batches
 from quorabust.data.sources import Source
 from quorabust.kinds.kind import Kind
-from quorabust.settings import InputSettings
 
 
 def whole_units(

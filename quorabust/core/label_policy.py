@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from quorabust.digests import Digest, fingerprint
-from quorabust.errors import InputError
+from quorabust.core.digests import Digest, fingerprint
+from quorabust.core.errors import InputError
 
 
 @dataclass(frozen=True)

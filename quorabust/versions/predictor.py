@@ -11,21 +11,21 @@ from typing import Any
 
 import polars as pl
 
-from quorabust.arrays import Array, Keys
 from quorabust.calibration.bound import REPEAT, Calibration
+from quorabust.core.arrays import Array, Keys
+from quorabust.core.digests import Digest
+from quorabust.core.errors import InputError, IntegrityError
 from quorabust.data.keys import question_keys
 from quorabust.data.repeats import has_any
 from quorabust.decision.policy import DecisionPolicy
-from quorabust.digests import Digest
-from quorabust.errors import InputError, IntegrityError
-from quorabust.kinds.artifacts import array_of, load_scorer, read_manifest
+from quorabust.kinds.artifacts import array_of
 from quorabust.kinds.kind import Kind
 from quorabust.kinds.outcomes import Outcomes, Scores
+from quorabust.kinds.query import Query, as_rows
 from quorabust.kinds.scorer import Scorer
 from quorabust.serving.answer import Answer, ThresholdSource
-from quorabust.serving.manifest import VersionManifest
-from quorabust.serving.query import Query, as_rows
 from quorabust.store import Artifacts
+from quorabust.versions.manifest import VersionManifest, load_scorer, read_manifest
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
+from quorabust.core.digests import fingerprint
+from quorabust.core.errors import InputError
 from quorabust.data.features import FEATURES, feature_matrix, feature_names, with_features
-from quorabust.digests import fingerprint
-from quorabust.errors import InputError
 
 _ENOUGH_ROWS = 20
 # A score that moves by less than this share of its spread was only rounded differently.

@@ -1,0 +1,1 @@
+"""From labelled rows to frozen roles: snapshot, audit and freeze."""

@@ -28,7 +28,7 @@ from quorabust.core.settings import DecisionSettings, Settings
 from quorabust.data.graph import QuestionGraph
 from quorabust.data.keys import with_keys
 from quorabust.decision.sweep import best_cut
-from quorabust.kinds import get_kind
+from quorabust.kinds.lookup import get_kind
 from quorabust.kinds.scorer import TrainingData
 from quorabust.metrics.probability import log_loss
 

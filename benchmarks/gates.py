@@ -26,7 +26,7 @@ from quorabust.datasets.judgements import Policies
 from quorabust.datasets.ledger import Ledger
 from quorabust.datasets.snapshot import take_snapshot
 from quorabust.decision.served import ThresholdChoice
-from quorabust.kinds import get_kind
+from quorabust.kinds.lookup import get_kind
 from quorabust.kinds.scorer import TrainingData
 from quorabust.promotion.evaluation import evaluate_on_holdout
 from quorabust.versions.predictor import Predictor

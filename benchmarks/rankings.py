@@ -16,10 +16,10 @@ from xgboost import XGBRanker
 from quorabust import load
 from quorabust.core.arrays import Sample
 from quorabust.core.roles import ROLES
+from quorabust.kinds.outcomes import Answer
 from quorabust.kinds.rankings.synthetic import generate_rankings
 from quorabust.metrics.probability import ece
 from quorabust.metrics.ranking import by_query
-from quorabust.serving.answer import Answer
 
 from harness import SEEDS, quorabust, run_scenarios, saved, show, spread, workspace
 

@@ -16,7 +16,7 @@ from quorabust import load
 from quorabust.core.arrays import Sample
 from quorabust.data.graph import QuestionGraph
 from quorabust.data.keys import with_keys
-from quorabust.kinds import get_kind
+from quorabust.kinds.lookup import get_kind
 from quorabust.kinds.pairs.synthetic import generate_pairs
 from quorabust.metrics.probability import ece, excess_ece
 

@@ -14,7 +14,7 @@ from quorabust.core.settings import Settings
 from quorabust.data.features import flattened
 from quorabust.data.sources import open_sources
 from quorabust.datasets.snapshot import take_snapshot
-from quorabust.kinds import get_kind
+from quorabust.kinds.lookup import get_kind
 
 from harness import SEEDS, copy_of, run_scenarios, saved, show_all, typed
 from truth import answer, binned_error, check, live_model, release

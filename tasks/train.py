@@ -87,7 +87,8 @@ def _order(run: Run, split: t.Split, name: str, scorers: dict[str, Digest]) -> O
 
         encoder = store_encoder(store, settings.embedding.model)
     train, tuning = [split.role("train")], split.role("tuning")
-    if (calibration := split.role("calibration")).rows < kind.cross_fit_below:
+    calibration = split.role("calibration")
+    if candidate.cross_fits and calibration.rows < kind.cross_fit_below:
         train.append(calibration)
     parts = {part: scorers[part] for part in candidate.builds_on}
     key = fingerprint(

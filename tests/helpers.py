@@ -22,7 +22,7 @@ from quorabust.core.settings import load_settings
 from quorabust.data.sources import open_sources
 from quorabust.datasets.audit import audit_snapshot
 from quorabust.datasets.snapshot import take_snapshot
-from quorabust.kinds import get_kind
+from quorabust.kinds.lookup import get_kind
 from quorabust.kinds.pairs.synthetic import generate_pairs
 
 import services

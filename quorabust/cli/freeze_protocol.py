@@ -38,7 +38,7 @@ def freeze_protocol(
     from quorabust.datasets.judgements import Policies
     from quorabust.datasets.ledger import Ledger
     from quorabust.datasets.snapshot import take_snapshot
-    from quorabust.kinds import get_kind
+    from quorabust.kinds.lookup import get_kind
 
     fractions = {
         "tuning": tuning_fraction,

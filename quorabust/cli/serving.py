@@ -30,7 +30,7 @@ def serve(
     with importing():
         import uvicorn
 
-        from quorabust.kinds import get_kind
+        from quorabust.kinds.lookup import get_kind
         from quorabust.serving.api import create_app
         from quorabust.serving.gatekeeper import is_loopback
         from quorabust.serving.watcher import Watcher

@@ -2,13 +2,21 @@
 
 import difflib
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
+from urllib.parse import quote
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, model_validator
 from pydantic_core import ErrorDetails
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
 
 from quorabust.core.errors import InputError
 
@@ -193,7 +201,17 @@ class SqlSource(Section):
     query: str
 
 
-class Settings(BaseSettings):
+class Recipe(Section):
+    """The settings that a scorer is trained by. They hold no password, so workers may have them."""
+
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    embedding: EmbeddingSettings = Field(default_factory=EmbeddingSettings)
+    cross_encoder: CrossEncoderSettings = Field(default_factory=CrossEncoderSettings)
+    cascade: CascadeSettings = Field(default_factory=CascadeSettings)
+    intents: IntentSettings = Field(default_factory=IntentSettings)
+
+
+class Settings(BaseSettings, Recipe):
     model_config = SettingsConfigDict(
         env_prefix="QUORABUST_",
         env_nested_delimiter="__",
@@ -215,13 +233,8 @@ class Settings(BaseSettings):
     name: Annotated[str, Field(pattern=MODEL_NAME)] = "default"
     kind: KindName | None = None
     candidates: tuple[str, ...] = ()
-    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     label_sampling: Annotated[str, Field(max_length=2000)] | None = None
-    embedding: EmbeddingSettings = Field(default_factory=EmbeddingSettings)
-    cross_encoder: CrossEncoderSettings = Field(default_factory=CrossEncoderSettings)
-    cascade: CascadeSettings = Field(default_factory=CascadeSettings)
     external: ExternalSettings = Field(default_factory=ExternalSettings)
-    intents: IntentSettings = Field(default_factory=IntentSettings)
     input: InputSettings = Field(default_factory=InputSettings)
     audit: AuditSettings = Field(default_factory=AuditSettings)
     roles: RoleSettings = Field(default_factory=RoleSettings)
@@ -231,31 +244,35 @@ class Settings(BaseSettings):
     gates: GateSettings = Field(default_factory=GateSettings)
     approvals: ApprovalSettings = Field(default_factory=ApprovalSettings)
 
-    def __getstate__(self) -> dict[Any, Any]:
-        """Prefect sends a task's parameters to Dask's workers, which need no password."""
-        secret = ("registry_url", "webhook_url", "decision_log_url", "api_key")
-        public = {**self.__dict__, **dict.fromkeys(secret), "sql": {}}
-        return {**super().__getstate__(), "__dict__": public}
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        *others: PydanticBaseSettingsSource,
+        **named: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        """Only `load_settings` reads the environment."""
+        return (init_settings,)
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe(**{name: getattr(self, name) for name in Recipe.model_fields})
+
+    def changed(self, **flags: Any) -> "Settings":
+        """A flag of None, at any depth, was not given."""
+        return checked(Settings, _merged(self.model_dump(exclude_unset=True), flags))
 
     def for_lineage(self) -> dict[str, Any]:
         """The settings that shape a model: no locations, and so no passwords."""
         sections = {"input", "audit", "roles", "calibration", "decision", "mix", "gates"}
-        recipes = {"embedding", "cross_encoder", "cascade", "external", "intents"}
-        shaping = {
-            "name",
-            "candidates",
-            "seed",
-            "label_sampling",
-            "approvals",
-            *sections,
-            *recipes,
-        }
-        return self.model_dump(mode="json", include=shaping)
+        others = {"name", "candidates", "label_sampling", "approvals", "external"}
+        return self.model_dump(mode="json", include={*sections, *others, *Recipe.model_fields})
 
 
-def load_settings(**flags: Any) -> Settings:
+def load_settings(config: str | Path | None = None, **flags: Any) -> Settings:
     """Merge the three layers. A flag of None, at any depth, was not given."""
-    named = os.environ.get("QUORABUST_CONFIG")
+    named = config or os.environ.get("QUORABUST_CONFIG")
     path = Path(named or "quorabust.toml")
     try:
         file = tomllib.loads(path.read_text("utf-8-sig")) if named or path.exists() else {}
@@ -272,11 +289,25 @@ def load_settings(**flags: Any) -> Settings:
     except ValidationError as error:
         problems = " ".join(map(_explain, error.errors(include_input=False)))
         raise InputError(f"{problems} (From {path}, the environment or a flag.)") from None
-    return settings.model_copy(update={"home": settings.home.expanduser().resolve()})
+    return _anchored(settings)
+
+
+def _anchored(settings: Settings) -> Settings:
+    """With absolute locations, so that they mean the same after a change of folder."""
+    found: dict[str, object] = {"home": settings.home.expanduser().resolve()}
+    if settings.store_url and "://" not in settings.store_url:
+        found["store_url"] = str(Path(settings.store_url).expanduser().resolve())
+    for name in ("registry_url", "decision_log_url"):
+        url = getattr(settings, name)
+        if url and (path := re.fullmatch(r"sqlite:///([^:].*)", url.get_secret_value())):
+            found[name] = SecretStr(
+                f"sqlite:///{Path(quote(Path.cwd().as_posix(), '/:'), path[1])}"
+            )
+    return settings.model_copy(update=found)
 
 
 def checked(section: type[Part], flags: dict[str, Any]) -> Part:
-    """One section from flags alone."""
+    """From flags alone."""
     try:
         return section(**_merged({}, flags))
     except ValidationError as error:

@@ -1,5 +1,6 @@
 """One meaning for each way of writing a text, a label, a number or an id."""
 
+from functools import reduce
 from typing import Literal
 
 import polars as pl
@@ -16,7 +17,6 @@ _FORMULA = r"'*[=+\-@\t\r]"
 # Each call into Polars costs about as much as a short text's whole cleaning. So the steps on the
 # scoring path are expressions over TEXT, built once and run together.
 TEXT = pl.col("text")
-_AS_WRITTEN = pl.QueryOptFlags.none()
 
 
 def computed(texts: pl.Series, expression: pl.Expr) -> pl.Series:
@@ -26,9 +26,9 @@ def computed(texts: pl.Series, expression: pl.Expr) -> pl.Series:
 def computed_with(
     texts: pl.Series, expression: pl.Expr, more: pl.Expr
 ) -> tuple[pl.Series, pl.Series]:
-    """The result of `expression`, and of `more` on that result, in one call."""
-    steps = texts.to_frame("text").lazy().select_seq(expression).with_columns_seq(more=more)
-    first, second = steps.collect(engine="in-memory", optimizations=_AS_WRITTEN).get_columns()
+    """The result of `expression`, and of `more` on that result."""
+    steps = texts.to_frame("text").select_seq(expression).with_columns_seq(more=more)
+    first, second = steps.get_columns()
     return first, second
 
 
@@ -126,3 +126,11 @@ def faults(rows: pl.DataFrame, columns: tuple[str, ...]) -> pl.Series:
         if len(where := (~is_usable(rows[each])).arg_true()):
             causes.scatter(where, [fault(each, found) for found in rows[each].gather(where)])
     return causes
+
+
+def fault_types(rows: pl.DataFrame, columns: tuple[str, ...]) -> pl.Series:
+    """The audit's name for what `faults` describes."""
+    too_long = TEXT.str.len_chars() > MAX_TEXT_CHARACTERS
+    found = pl.when(too_long).then(pl.lit("long_text")).when(~_USABLE).then(pl.lit("blank_text"))
+    types = [computed(rows[name], found) for name in columns]
+    return reduce(pl.Series.fill_null, types)

@@ -116,7 +116,7 @@ def _download(url: str, scratch: Path) -> Iterator[tuple[str, Path]]:
 
 
 def _query(name: str, settings: Settings, scratch: Path) -> Path:
-    from quorabust.registry.database import read_only_query
+    from quorabust.store.database import read_only_query
 
     if name not in settings.sql:
         raise InputError(f"sql:{name}: quorabust.toml has no [sql.{name}] with a url and a query.")

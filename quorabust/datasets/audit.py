@@ -43,9 +43,6 @@ def audit_snapshot(snapshot: Snapshot, kind: Kind) -> Audit:
     sizes = np.bincount(QuestionGraph.of(usable).row_components())
     harmless = int(dropped["check"].is_in(list(_EFFECTS)).sum())
     overlapping = int((dropped["check"] == OVERLAP).sum())
-    labels = usable["label"]
-    binary = labels.filter(~usable["graded"] & kind.is_binary)
-    counts = (labels.floor() if kind.is_binary else labels).value_counts().sort("label")
     report = AuditReport(
         snapshot=snapshot.digest,
         rows=len(rows),
@@ -53,9 +50,9 @@ def audit_snapshot(snapshot: Snapshot, kind: Kind) -> Audit:
         unusable_rows=len(dropped) - harmless,
         repeated_rows=harmless - overlapping,
         overlapping_rows=overlapping,
-        label_counts={f"{label:g}" if kind.is_binary else label: n for label, n in counts.rows()},
+        label_counts=kind.label_type.counts(usable),
         features=list(feature_names(usable)),
-        positive_rate=float(binary.to_numpy().mean()) if len(binary) else None,
+        positive_rate=kind.label_type.positive_rate(usable),
         components=int(np.count_nonzero(sizes)),
         largest_components=np.sort(sizes[sizes > 0])[::-1][:5].tolist(),
         findings=findings + _id_findings(mentions),
@@ -77,22 +74,15 @@ def _mark_faults(rows: pl.DataFrame, kind: Kind) -> pl.DataFrame:
         "{} is {}; expected {}",
         pl.when(graded).then(pl.lit("grade")).otherwise(pl.lit(kind.label)),
         pl.when(written == "").then(pl.lit("blank")).otherwise('"' + written + '"'),
-        pl.when(graded)
-        .then(pl.lit("a number"))
-        .otherwise(pl.lit("0 or 1" if kind.is_binary else "a name")),
+        pl.when(graded).then(pl.lit("a number")).otherwise(pl.lit(kind.label_type.expected)),
     )
-    cause = pl.col("cause")
-    return rows.with_columns(cause="fault").with_columns(
-        check=pl.when(cause.str.ends_with("blank"))
-        .then(pl.lit("blank_text"))
-        .when(cause.str.ends_with("characters"))
-        .then(pl.lit("long_text"))
-        .when(cause.is_not_null())
-        .then(pl.lit("bad_number"))
-        .when(written.is_not_null())
-        .then(pl.lit("bad_label")),
-        cause=pl.coalesce(cause, pl.when(written.is_not_null()).then(bad_label)),
+    faulty = rows.drop_nulls("fault")
+    labelled_badly = pl.when(written.is_not_null())
+    rows = rows.with_columns(
+        check=labelled_badly.then(pl.lit("bad_label")),
+        cause=pl.coalesce("fault", labelled_badly.then(bad_label)),
     )
+    return rows.with_columns(rows["check"].scatter(faulty["index"], kind.fault_types(faulty)))
 
 
 def _mark_repeats(rows: pl.DataFrame) -> pl.DataFrame:

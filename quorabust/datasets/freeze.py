@@ -153,9 +153,9 @@ class Freezer:
         large, giant = (
             self._share_of_role(s, len(rows)) for s in (_LARGE_COMPONENT, _GIANT_COMPONENT)
         )
-        largest = min(giant, max(large, float(usual)))
-        if self.kind.unit:  # keeping large queries for training would bias the held-out roles
-            largest = giant
+        largest = (
+            min(giant, max(large, float(usual))) if self.kind.unit.large_components_train else giant
+        )
         if self.holdout_spent and self._holdout_can_judge(rows):
             shares[[HOLDOUT, SUCCESSOR]] = shares[[SUCCESSOR, HOLDOUT]]
         # Delivered rows are no part of the sources' shares.
@@ -173,7 +173,7 @@ class Freezer:
     ) -> tuple[Ints, Ints]:
         counted, positive = (rows["new"] & rows["current"]).to_numpy(), rows["positive"].to_numpy()
         new_labels: Floats = np.array([counted & ~positive, counted & positive], dtype=np.float64)
-        strata = None if self.kind.is_binary else rows["label"].rank("dense").to_numpy().astype(int)
+        strata = self.kind.label_type.strata(rows)
         return assign_roles(graph, known, new_labels, shares, largest, rng, strata)
 
     def _share_of_role(self, share: float, rows: int) -> float:
@@ -184,8 +184,8 @@ class Freezer:
         """The budget never blocks: a spent holdout that is short of labels is still filled."""
         usable = rows.filter("current")
         held = usable["positive"].filter(self.ledger.roles_of(usable["left"].to_numpy()) == HOLDOUT)
-        rarer = min(held.sum(), (~held).sum()) if self.kind.is_binary else len(held)
-        return rarer >= 3 * MIN_COMPONENTS
+        classes = self.kind.label_type.classes(int(held.sum()), int((~held).sum()))
+        return min(classes.values()) >= 3 * MIN_COMPONENTS
 
     def _parted(self, rows: pl.DataFrame, ledger: Ledger, retired: bool) -> Frozen:
         role, current = pl.col("role"), pl.col("current")
@@ -203,20 +203,9 @@ class Freezer:
             .then(pl.lit("successor"))
             .when((role != TRAIN) & ~current)
             .then(pl.lit("old_policy")),
-            grade=pl.when("graded").then("label")
-            if self.kind.is_binary
-            else pl.lit(None, pl.Float64),
+            grade=self.kind.label_type.grade,
         )
-        others = [
-            *self.kind.ids,
-            "positive",
-            "grade",
-            "current",
-            "given",
-            "left",
-            "right",
-            "row",
-        ]
+        others = [*self.kind.ids, "positive", "grade", "current", "given", "left", "right", "row"]
         columns = list(dict.fromkeys(_content(self.kind) + others))
         used, unused = rows.filter(pl.col("reason").is_null()), rows.drop_nulls("reason")
         # Groups are numbered within the role, so that rows elsewhere can't alter its folds.

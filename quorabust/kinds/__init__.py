@@ -1,20 +1,21 @@
-"""Kinds of model. Flows, registry and gates know a kind only through `Kind`."""
+"""Kinds of model. Other layers know a kind only through `Kind`, or its `Display`."""
 
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING
-
-from quorabust.core.errors import InputError
-
-if TYPE_CHECKING:
-    from quorabust.kinds.kind import Kind
-
-_KINDS = ("pairs", "intents", "rankings")
+from dataclasses import dataclass
 
 
-def get_kind(
-    name: str, features: tuple[str, ...] | None = (), external_version: str | None = None
-) -> "Kind":
-    if name not in _KINDS:
-        raise InputError(f"There is no kind {name!r}; choose from {', '.join(_KINDS)}.")
-    kind: Kind = resolve_name(f"quorabust.kinds.{name}:{name.title()}")(features, external_version)
-    return kind
+@dataclass(frozen=True)
+class Display:
+    """How a kind's records read. It is apart from `Kind`, so that `status` needn't import NumPy."""
+
+    headline: tuple[str, ...]
+    has_named_labels: bool = False
+    threshold_names: tuple[str, ...] = ("threshold",)
+
+
+DISPLAYS = {
+    "pairs": Display(("roc_auc", "log_loss", "ece", "f1")),
+    "intents": Display(
+        ("accuracy", "log_loss", "ece", "withheld"), True, ("threshold", "min_confidence")
+    ),
+    "rankings": Display(("ndcg_at_10", "mrr", "log_loss", "ece")),
+}

@@ -1,24 +1,27 @@
 """A kind of model: its columns, its grouping and its candidates. `Outcomes` has its statistics."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING, ClassVar
+from typing import Any, ClassVar
 
 import polars as pl
 
-from quorabust.core.errors import InputError, needing
+from quorabust.core.errors import InputError
 from quorabust.core.roles import MIN_COMPONENTS
+from quorabust.core.settings import InputSettings
 from quorabust.data import cells
 from quorabust.data.columns import Columns
 from quorabust.data.features import FEATURES, parse_features
 from quorabust.data.keys import with_keys
+from quorabust.data.reader import Batch
+from quorabust.data.sources import Source
+from quorabust.kinds.label_types import YesOrNo
+from quorabust.kinds.outcomes import Outcomes
 from quorabust.kinds.profile import Profile
 from quorabust.kinds.scorer import Candidate, Scorer
-
-if TYPE_CHECKING:
-    from quorabust.kinds.outcomes import Outcomes
+from quorabust.kinds.units import Unit
+from quorabust.neural.network import require_runtime
 
 
 @dataclass(frozen=True)
@@ -38,10 +41,12 @@ class Kind(ABC):
     label: ClassVar[str]
     # The columns of a role that say what the right answer is.
     targets: ClassVar[tuple[str, ...]] = ("positive",)
-    is_binary: ClassVar[bool] = True
+    label_type: ClassVar[YesOrNo] = YesOrNo()
     default_positive_at: ClassVar[float | None] = None
-    # Rows that agree in this column are sampled and scored together.
-    unit: ClassVar[str | None] = None
+    unit: ClassVar[Unit] = Unit()
+    # Whether a caller may give numbers for `texts`, and leave a feature's value out.
+    texts_are_ids: ClassVar[bool] = False
+    features_may_be_missing: ClassVar[bool] = False
     mix_rows: ClassVar[int] = 5000
     # Independent examples, of each class if there are two, that each held-out role needs.
     least_support: ClassVar[Mapping[str, int]] = {
@@ -53,9 +58,9 @@ class Kind(ABC):
     cross_fit_below: ClassVar[int] = 0
     # Whether a new row can share one text with a training row, and differ in another.
     has_repeats: ClassVar[bool] = False
-    candidates: ClassVar[Mapping[str, Candidate]]
+    candidates: ClassVar[Mapping[str, Candidate[Scorer]]]
     control: ClassVar[str] = "control"
-    outcomes_class: ClassVar[str]
+    outcomes: ClassVar[Outcomes[Any]]
 
     @property
     @abstractmethod
@@ -74,11 +79,6 @@ class Kind(ABC):
         return ()
 
     @property
-    def outcomes(self) -> "Outcomes":
-        outcomes: Outcomes = resolve_name(self.outcomes_class)()
-        return outcomes
-
-    @property
     def shown(self) -> tuple[str, ...]:
         """The columns that tell a person which row is meant."""
         return (*self.texts, *self.optional_texts)
@@ -89,7 +89,7 @@ class Kind(ABC):
 
     @property
     def _labels(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((self.label, "grade"))) if self.is_binary else (self.label,)
+        return self.label_type.columns(self.label)
 
     @property
     def labelled_columns(self) -> Columns:
@@ -120,12 +120,24 @@ class Kind(ABC):
         fault = cells.faults(rows, self.texts)
         if self.features == ():
             return rows.with_columns(fault)
-        numbers, bad = parse_features(table, self.features is not None, self.unit is not None)
+        numbers, bad = parse_features(
+            table, self.features is not None, self.features_may_be_missing
+        )
         return rows.with_columns(fault.fill_null(bad), *([] if numbers is None else [numbers]))
+
+    def fault_types(self, rows: pl.DataFrame) -> pl.Series:
+        """The audit's name for the `fault` of each row that has one."""
+        return cells.fault_types(rows, self.texts).fill_null("bad_number")
+
+    def batches(
+        self, sources: Sequence[Source], columns: Columns, settings: InputSettings
+    ) -> Iterator[Batch]:
+        for source in sources:
+            yield from self.unit.batches(source, columns, settings)
 
     def parse_rows(self, table: pl.DataFrame) -> pl.DataFrame:
         """Typed rows. A label that can't be read is null, and `bad_label` says what stood there."""
-        label, graded, written = self.parse_labels(table)
+        label, graded, written = self.label_type.parse(table, self.label)
         return self.parse_inputs(table).with_columns(
             *(cells.identifier(cells.column(table, name)) for name in self.ids),
             cells.name(cells.column(table, "label_policy")),
@@ -134,22 +146,11 @@ class Kind(ABC):
             bad_label=written.fill_null("").str.slice(0, 40).set(label.is_not_null(), None),
         )
 
-    def parse_labels(self, table: pl.DataFrame) -> tuple[pl.Series, pl.Series, pl.Series]:
-        """Each row's label, whether that is a grade, and how it was written."""
-        binary, grades = (cells.name(cells.column(table, name)) for name in (self.label, "grade"))
-        # A grade can be cut again under another policy, so it wins over a yes or no beside it.
-        only_grades = self.label == "grade" or self.label not in table.columns
-        graded = grades.is_not_null() | only_grades
-        yes_or_no = cells.truth(binary)
-        yes_or_no = yes_or_no.set(~yes_or_no.is_in([0.0, 1.0]).fill_null(True), None)
-        label = cells.number(grades).zip_with(graded, yes_or_no)
-        return label, graded, grades.zip_with(graded, binary)
-
     def keyed(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Add the keys that keep roles apart, `left` and `right`, and the `row` key."""
         return with_keys(rows, self.texts)
 
-    def candidate(self, name: str) -> Candidate:
+    def candidate(self, name: str) -> Candidate[Scorer]:
         if name not in self.candidates:
             known = ", ".join(self.candidates)
             raise InputError(
@@ -159,6 +160,6 @@ class Kind(ABC):
 
     def scorer_class(self, name: str) -> type[Scorer]:
         candidate = self.candidate(name)
-        with needing(candidate.extra or "", f"The {name} candidate"):
-            found: type[Scorer] = resolve_name(candidate.scorer)
-        return found
+        if candidate.is_neural:
+            require_runtime(f"The {name} candidate")
+        return candidate.scorer

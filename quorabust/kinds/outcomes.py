@@ -5,7 +5,7 @@ gates and reports are written once. This class is the plain case, and a kind ove
 """
 
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Generic, Literal, TypeAlias, TypeVar
 
 import numpy as np
 import polars as pl
@@ -21,13 +21,15 @@ from quorabust.core.verdicts import Verdict
 from quorabust.data.tables import scored
 from quorabust.decision.policy import DecisionPolicy, Thresholds
 from quorabust.decision.served import ThresholdChoice, choose_policy
-from quorabust.kinds.scorer import Scorer
+from quorabust.kinds.scorer import Explanation, Scorer
+from quorabust.metrics.confusion import Confusion
 from quorabust.metrics.probability import row_log_loss
 from quorabust.metrics.summary import Metrics, summarise
-from quorabust.serving.answer import Answer
 
 # Each row's decisions, by name. The first is the main one; None is one that isn't made.
 Decisions: TypeAlias = dict[str, Array | None]
+ThresholdSource = Literal["request", "artifact", "environment", "default"]
+KindsScorer = TypeVar("KindsScorer", bound=Scorer)
 _OF_ONE_KIND = {"accuracy_at_least", "reject_other", "max_missed_queries"}
 
 
@@ -57,7 +59,36 @@ class Judged:
         return self.sample.mean(self.losses)
 
 
-class Outcomes:
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    """What a caller gets back. Each kind adds its own decisions.
+
+    `calibrated_probs` is None when the evidence picked the identity map.
+    """
+
+    probs: list[float]
+    raw_probs: list[float]
+    calibrated_probs: list[float] | None
+    probability_source: Literal["raw", "calibrated"]
+    decision_threshold: float
+    decision_threshold_source: ThresholdSource
+    version: int | None
+    version_hash: Digest
+    stale: bool | None
+    request_id: str
+    explanations: list[Explanation] | None
+
+
+@dataclass(frozen=True)
+class Curves:
+    """One chart of figures against the threshold."""
+
+    title: str
+    values: dict[str, Floats]
+    ideal_threshold: float | None = None
+
+
+class Outcomes(Generic[KindsScorer]):
     decision: ClassVar[str]
     answer_class: ClassVar[type[Answer]]
     # What an evaluation's figures are about, for a report.
@@ -69,18 +100,18 @@ class Outcomes:
         if foreign := sorted(goal.model_dump(exclude_defaults=True).keys() - self.goals):
             raise InputError(f"Setting decision.{foreign[0]} is for another kind of model.")
 
-    def cross_fitted_rows(self, scorer: Scorer) -> pl.Series | None:
+    def cross_fitted_rows(self, scorer: KindsScorer) -> pl.Series | None:
         """The keys of the rows for which the scorer kept out-of-fold scores, if it did."""
         return None
 
     def scored_rows(
-        self, scorer: Scorer, rows: pl.DataFrame, role_hash: Digest, origin: Binding
+        self, scorer: KindsScorer, rows: pl.DataFrame, role_hash: Digest, origin: Binding
     ) -> ScoredRows:
         sample = scored(rows, scorer.score(rows))
         segments = rows["segment"].to_list()
         return ScoredRows(sample, segments, role_hash, origin, traits=_traits(rows))
 
-    def score(self, scorer: Scorer, calibration: Calibration, rows: pl.DataFrame) -> Scores:
+    def score(self, scorer: KindsScorer, calibration: Calibration, rows: pl.DataFrame) -> Scores:
         raw = scorer.score(rows)
         return Scores(raw, calibration(raw, rows["segment"].to_list(), traits=_traits(rows)))
 
@@ -135,6 +166,16 @@ class Outcomes:
     def gates_against_live(self, rows: pl.DataFrame, ours: Scores, live: Scores) -> list[Verdict]:
         """Beyond those on log loss, which every kind has."""
         return []
+
+    def curves(self, confusion: Confusion, goal: DecisionSettings) -> list[Curves]:
+        """For a report, from the counts at each of many thresholds."""
+        precision = np.where(confusion.tp + confusion.fp > 0, confusion.precision(), np.nan)
+        costs = (goal.false_positive_cost, goal.false_negative_cost)
+        title = "Cost: {:g} a false positive, {:g} a false negative".format(*costs)
+        return [
+            Curves("Precision and recall", {"precision": precision, "recall": confusion.recall()}),
+            Curves(title, {"cost per row": confusion.cost(*costs)}, goal.ideal_threshold),
+        ]
 
     def columns(self, scores: Scores, decisions: Decisions) -> dict[str, Array]:
         """What a scored file gains."""

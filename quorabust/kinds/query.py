@@ -25,6 +25,16 @@ class Query:
     features: Mapping[str, Any] | None = None
     external_version: str | None = None
 
+    def sampled(self, kind: Kind, share: float, request: str) -> list[dict[str, Any]]:
+        columns = {
+            **{name: (self.features or {})[name] for name in kind.features or ()},
+            **dict(zip(kind.texts, self.texts, strict=True)),
+            **self.optional_texts,
+            "segment": self.segments,
+        }
+        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        return kind.unit.sampled(rows, share, request)
+
 
 def as_rows(queries: Sequence[Query], kind: Kind) -> pl.DataFrame:
     names = kind.texts
@@ -34,7 +44,7 @@ def as_rows(queries: Sequence[Query], kind: Kind) -> pl.DataFrame:
     sides = [text for k in range(len(names)) for query in queries for text in query.texts[k]]
     segments = [segment for query in queries for segment in query.segments]
     try:
-        texts = _ids(sides) if kind.unit else pl.Series(sides, dtype=pl.String)
+        texts = _ids(sides) if kind.texts_are_ids else pl.Series(sides, dtype=pl.String)
         named = pl.Series(segments, dtype=pl.String)
     except (TypeError, UnicodeError):
         raise InputError(f"{', '.join(names)} and segments must hold text.") from None
@@ -45,7 +55,7 @@ def as_rows(queries: Sequence[Query], kind: Kind) -> pl.DataFrame:
         raise InputError(f"At index {index}, {fault}.")
     columns = {name: texts.slice(k * count, count) for k, name in enumerate(names)}
     rows = pl.DataFrame({**columns, "segment": cells.name(named)})
-    if kind.unit:
+    if kind.texts_are_ids:
         (query,) = queries
         optional = (_ids(values).alias(name) for name, values in query.optional_texts.items())
         rows = kind.parse_texts(rows.with_columns(optional))
@@ -86,7 +96,9 @@ def _features(query: Query, kind: Kind) -> pl.Series:
             raise InputError(f"Feature {name} must hold numbers.") from None
         if values.shape != (len(query.segments),):
             raise InputError(f"Feature {name} needs a list of {len(query.segments)} numbers.")
-        if (bad := np.isinf(values) if kind.unit else ~np.isfinite(values)).any():
+        if (
+            bad := np.isinf(values) if kind.features_may_be_missing else ~np.isfinite(values)
+        ).any():
             raise InputError(f"At index {bad.argmax()}, {name} is not a finite number.")
         columns.append(pl.Series(name, values, nan_to_null=True))
     return pl.DataFrame(columns).to_struct(FEATURES)

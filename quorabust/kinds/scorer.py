@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol, Self
+from typing import Generic, Protocol, Self, TypeVar
 
 import polars as pl
 
 from quorabust.core.arrays import Floats
-from quorabust.core.settings import Settings
-
-if TYPE_CHECKING:
-    from quorabust.neural.encoder import Encoder
+from quorabust.core.settings import Recipe
+from quorabust.neural.encoder import Encoder
 
 
 @dataclass(frozen=True)
@@ -32,9 +30,9 @@ class TrainingData:
 
     train: pl.DataFrame
     tuning: pl.DataFrame
-    settings: Settings
+    settings: Recipe
     parts: Mapping[str, "Scorer"] = field(default_factory=dict)
-    encoder: "Encoder | None" = None
+    encoder: Encoder | None = None
     cross_fit: bool = False
 
 
@@ -55,17 +53,19 @@ class Scorer(Protocol):
     def from_files(cls, files: Mapping[str, bytes]) -> Self: ...
 
 
-@dataclass(frozen=True)
-class Candidate:
-    """`scorer` is "module:Class", so that only those in use are imported.
+AnyScorer = TypeVar("AnyScorer", bound=Scorer, covariant=True)
 
-    `builds_on` are trained first, and handed over as parts. `depends_on` gives whatever else,
+
+@dataclass(frozen=True)
+class Candidate(Generic[AnyScorer]):
+    """`builds_on` are trained first, and handed over as parts. `depends_on` gives whatever else,
     beside rows and seed, would make the scorer come out differently.
     """
 
-    scorer: str
+    scorer: type[AnyScorer]
     builds_on: tuple[str, ...] = ()
-    depends_on: Callable[[Settings], object] = lambda settings: None
-    extra: str | None = None
+    depends_on: Callable[[Recipe], object] = lambda settings: None
+    is_neural: bool = False
+    cross_fits: bool = False
     uses_encoder: bool = False
     reads_features: bool = False

@@ -2,20 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
-import xgboost
 
 from quorabust.core.arrays import Array, Floats
 from quorabust.kinds.scorer import Explanation
+
+# XGBoost is slow to import, and only some commands and kinds need it.
+if TYPE_CHECKING:
+    import xgboost
 
 _PATIENCE = 20
 
 
 @dataclass(frozen=True)
 class Trees:
-    booster: xgboost.Booster
+    booster: "xgboost.Booster"
 
     @classmethod
     def fit(
@@ -25,6 +29,8 @@ class Trees:
         parameters: Mapping[str, float],
         rounds: int,
     ) -> "Trees":
+        import xgboost
+
         def matrix(
             features: Array, rows: pl.DataFrame, like: xgboost.DMatrix | None = None
         ) -> xgboost.DMatrix:
@@ -51,10 +57,12 @@ class Trees:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Trees":
+        import xgboost
+
         return cls.for_scoring(xgboost.Booster(model_file=bytearray(data)))
 
     @classmethod
-    def for_scoring(cls, booster: xgboost.Booster) -> "Trees":
+    def for_scoring(cls, booster: "xgboost.Booster") -> "Trees":
         # Scoring already runs a chunk on each core.
         booster.set_param({"nthread": 1})
         booster.num_features()  # applies the setting now, not in a race between those threads
@@ -69,6 +77,8 @@ class Trees:
 
     def explain(self, features: Array, names: Sequence[str]) -> list[Explanation]:
         """Exact Shapley values of the trees' margin."""
+        import xgboost
+
         shares = self.booster.predict(xgboost.DMatrix(features, nthread=1), pred_contribs=True)
         known = np.where(np.isnan(features), np.array(None), features)
         return [

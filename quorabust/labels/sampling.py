@@ -17,34 +17,28 @@ _ALLOCATION = 1 / 3
 # A row that is at least this share of the traffic would sway its stratum, so those have their own.
 _FREQUENT_SHARE, _FREQUENT = 0.005, -1
 _LEAST_COVER = 0.9
-# A whole query is labelled at once, and says about as much as this many lone rows.
-_LABELS_PER_QUERY = 10
 DESIGN = ("stratum", "share", "count")
 
 
 def label_count(rows: pl.DataFrame, kind: Kind) -> int:
-    return rows["left"].n_unique() * _LABELS_PER_QUERY if kind.unit else len(rows)
-
-
-def _key(kind: Kind) -> str:
-    return "left" if kind.unit else "row"
+    return rows[kind.unit.key].n_unique() * kind.unit.worth
 
 
 def _stratified(rows: pl.DataFrame, probs: Floats, kind: Kind) -> pl.DataFrame:
     """A query is in the stratum of its best document."""
     own = pl.Series(np.minimum(probs * _STRATA, _STRATA - 1).astype(np.int64))
-    return rows.with_columns(stratum=own).with_columns(pl.col("stratum").max().over(_key(kind)))
+    return rows.with_columns(stratum=own).with_columns(pl.col("stratum").max().over(kind.unit.key))
 
 
 def as_pool(sample: pl.DataFrame, probs: Floats, kind: Kind) -> pl.DataFrame:
     """A random sample's distinct rows, in its order, each with its stratum and that one's share."""
     count = pl.col("count")
     rows = _stratified(sample, probs, kind).with_columns(count=pl.len().over("row").cast(pl.Int64))
-    is_frequent = (count > 2) & (count >= _FREQUENT_SHARE * len(rows)) & (kind.unit is None)
+    is_frequent = ((count > 2) & (count >= _FREQUENT_SHARE * len(rows))).all().over(kind.unit.key)
     rows = rows.filter(pl.col("row").is_first_distinct()).with_columns(
         stratum=pl.when(is_frequent).then(_FREQUENT).otherwise("stratum")
     )
-    mass = count * pl.col(_key(kind)).is_first_distinct()
+    mass = count * pl.col(kind.unit.key).is_first_distinct()
     rows = rows.with_columns(mass=mass).with_columns(
         share=pl.col("mass").sum().over("stratum") / pl.col("mass").sum()
     )
@@ -53,13 +47,13 @@ def as_pool(sample: pl.DataFrame, probs: Floats, kind: Kind) -> pl.DataFrame:
 
 def next_rows(pool: pl.DataFrame, labelled: pl.Series, kind: Kind, count: int) -> pl.DataFrame:
     """The rows to label next, in an order in which any number from the top is a fair sample."""
-    key = _key(kind)
+    key = kind.unit.key
     units = pool.with_columns(done=pl.col("row").is_in(labelled.implode()).any().over(key))
     units = units.filter(pl.col(key).is_first_distinct()).sort(
         "done", descending=True, maintain_order=True
     )
     turn = (pl.int_range(pl.len()).over("stratum") + 0.5) / pl.col("share") ** _ALLOCATION
-    wanted = max(count // _LABELS_PER_QUERY, 1) if kind.unit else count
+    wanted = max(count // kind.unit.worth, 1)
     units = units.with_columns(turn=turn).filter(~pl.col("done"))
     first = units.sort("turn", "stratum").head(wanted).select(key)
     return first.join(pool, on=key, maintain_order="left_right")
@@ -77,7 +71,7 @@ def as_sheet(rows: pl.DataFrame, kind: Kind, label: str, policy: str) -> pl.Data
 
 def placed(labels: pl.DataFrame, probs: Floats, pool: pl.DataFrame, kind: Kind) -> pl.DataFrame:
     """Labels with their place in a pool's design, whether or not they were asked for."""
-    key = _key(kind)
+    key = kind.unit.key
     known = pool.unique(key).select(key, own="stratum", own_count="count")
     rows = _stratified(labels, probs, kind).join(known, on=key, how="left", maintain_order="left")
     rows = rows.with_columns(
@@ -91,7 +85,7 @@ def placed(labels: pl.DataFrame, probs: Floats, pool: pl.DataFrame, kind: Kind) 
 
 def weighted(labels: pl.DataFrame, kind: Kind) -> pl.DataFrame:
     """Labels of several requests count by how much each request's labels are worth."""
-    weight, mass = pl.col("weight"), pl.col("count") * pl.col(_key(kind)).is_first_distinct()
+    weight, mass = pl.col("weight"), pl.col("count") * pl.col(kind.unit.key).is_first_distinct()
     rows = labels.with_columns(mass=mass.over("request")).with_columns(
         weight=pl.col("share")
         * pl.col("count")

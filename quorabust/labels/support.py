@@ -33,27 +33,32 @@ def shortfall(support: dict[str, Support], kind: Kind) -> str | None:
     """A sentence on the roles that have too few labels, if any do."""
     short = []
     for role, found in support.items():
-        have, needed = f"{found.positive}", f"{kind.least_support[role]}"
-        if kind.is_binary:
-            have, needed = f"{have} positive and {found.negative} negative", f"{needed} of each"
-        least = min(found.positive, found.negative) if kind.is_binary else found.positive
-        if least < kind.least_support[role]:
-            short.append(f"{role} has {have}, and needs {needed}")
+        classes, needed = (
+            kind.label_type.classes(found.positive, found.negative),
+            kind.least_support[role],
+        )
+        if min(classes.values()) < needed:
+            short.append(f"{role} has {_listed(classes)}, and needs {needed} of each")
     return f"In independent examples (components), {'; '.join(short)}." if short else None
 
 
 def traffic_shortfall(labels: pl.DataFrame, kind: Kind) -> str | None:
     """A sentence on what a weighted sample of the traffic lacks, if anything."""
     if label_count(labels, kind) < _LEAST_LABELS:
-        needed = f"{_LEAST_LABELS // 10} whole queries" if kind.unit else _LEAST_LABELS
+        needed = f"{_LEAST_LABELS // kind.unit.worth} {kind.unit.name}"
         have = f"{len(labels):,} labels come" if len(labels) else "No labels come"
         return f"{have} from this traffic, and a refit takes at least {needed}."
     found = Support.of(labels)
-    if kind.is_binary and min(found.positive, found.negative) < _LEAST_OF_A_CLASS:
+    classes = kind.label_type.classes(found.positive, found.negative)
+    if min(classes.values()) < _LEAST_OF_A_CLASS:
         return (
-            f"Its labels hold {found.positive:,} independent positives and {found.negative:,} "
-            f"negatives, and a refit takes {_LEAST_OF_A_CLASS} of each."
+            f"In independent examples, its labels hold {_listed(classes)}, and a refit takes "
+            f"{_LEAST_OF_A_CLASS} of each."
         )
     if not spans_the_scores(labels) or found.effective_rows < _LEAST_EFFECTIVE_ROWS:
         return "Its labels leave out part of the range of scores."
     return None
+
+
+def _listed(classes: dict[str, int]) -> str:
+    return " and ".join(f"{count:,} {name}" for name, count in classes.items())

@@ -7,11 +7,9 @@ import polars as pl
 
 from quorabust.core.digests import Digest
 from quorabust.core.settings import InputSettings
-from quorabust.data.keys import combine, hashes
 from quorabust.data.sources import Source
 from quorabust.data.tables import content_hash
 from quorabust.kinds.kind import Kind
-from quorabust.kinds.rankings.batches import whole_units
 
 
 class Reservoir:
@@ -22,17 +20,16 @@ class Reservoir:
         self.seen, self._kept, self._rng = 0, list[pl.DataFrame](), np.random.default_rng(seed)
 
     def add(self, part: pl.DataFrame) -> None:
-        salt = np.full(len(part), self.seed, dtype=np.uint64)
-        lots = combine(hashes(part[self.unit]), salt) if self.unit else self._rng.random(len(part))
-        both = pl.concat([*self._kept, part.with_columns(lot=pl.Series(lots))])
-        self._kept, self.seen = [both.bottom_k(self.size, by="lot")], self.seen + len(part)
+        lots = pl.Series(self.unit.lots(part, self._rng, self.seed))
+        both = pl.concat([*self._kept, part.with_columns(lot=lots)])
+        self._kept, self.seen = [both.bottom_k(self.size + 1, by="lot")], self.seen + len(part)
 
     def sample(self) -> pl.DataFrame:
         """In random order."""
         rows = self._kept[0].sort("lot", maintain_order=True)
-        if self.unit and self.seen > self.size and rows["lot"].n_unique() > 1:
-            rows = rows.filter(pl.col("lot") < pl.col("lot").max())  # the last may be cut short
-        return rows.drop("lot")
+        if self.seen > self.size and rows["lot"].n_unique() > 1:
+            rows = rows.filter(pl.col("lot") < pl.col("lot").max())  # the unit that doesn't fit
+        return rows.head(self.size).drop("lot")
 
 
 def draw(parts: Iterable[pl.DataFrame], kind: Kind, size: int = 0, seed: int = 0) -> pl.DataFrame:
@@ -46,7 +43,7 @@ def traffic_rows(
     sources: Sequence[Source], kind: Kind, settings: InputSettings
 ) -> Iterator[pl.DataFrame]:
     """Rows that could be scored. Labels are optional, and null where absent."""
-    for batch in whole_units(sources, kind, kind.traffic_columns, settings):
+    for batch in kind.batches(sources, kind.traffic_columns, settings):
         yield kind.parse_rows(batch.cells).filter(pl.col("fault").is_null())
 
 

@@ -12,7 +12,6 @@ from quorabust.data.sources import Source
 from quorabust.datasets.audit import Audit, audit_snapshot
 from quorabust.datasets.snapshot import IS_FILLED_IN, snapshot_of, with_origin
 from quorabust.kinds.kind import Kind
-from quorabust.kinds.rankings.batches import whole_units
 from quorabust.mix.sample import Reservoir, draw
 
 # Labels are kept for good, and more than this from one check would add nothing to a refit.
@@ -36,7 +35,7 @@ def read_traffic(sources: Sequence[Source], kind: Kind, settings: InputSettings)
 
     def scorable() -> Iterator[pl.DataFrame]:
         nonlocal because, faulty, first_fault
-        for batch in whole_units(sources, kind, kind.traffic_columns, settings):
+        for batch in kind.batches(sources, kind.traffic_columns, settings):
             rows = kind.parse_rows(batch.cells)
             if kind.label in batch.cells.columns and _is_scored(batch.original, kind, settings):
                 because = (

@@ -132,7 +132,7 @@ def _blend(
         [_like(p.rows, traffic, kind).with_columns(weight=1.0) for p in parts if p.rows is not None]
     )
     # The classifier takes no weights, so rows, or whole queries, are thinned in their place.
-    keys = rows["left" if kind.unit else "row"].to_numpy()
+    keys = rows[kind.unit.key].to_numpy()
     weights = rows["weight"].to_numpy()
     heavy = np.quantile(weights, 0.98, weights=weights, method="inverted_cdf")
     rows = rows.filter(lots(keys) * heavy < weights)

@@ -18,6 +18,8 @@ from quorabust.core.errors import InputError, IntegrityError
 from quorabust.neural.network import Inputs
 from quorabust.neural.pretrained import Download
 
+onnxruntime.disable_telemetry_events()
+
 _NAMES = ("input_ids", "attention_mask", "token_type_ids")
 _TOLERANCE = 1e-3
 # Torch's seed, and its tracing, belong to the whole process.

@@ -5,26 +5,34 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
-import onnxruntime
-from tokenizers import Encoding, Tokenizer
 
 from quorabust.core.arrays import Array
 from quorabust.core.chunks import in_parallel
-from quorabust.core.errors import InputError
+from quorabust.core.errors import InputError, needing
 from quorabust.neural.pretrained import LINEAGE_FILE, Pretrained
+
+if TYPE_CHECKING:
+    import onnxruntime
+    from tokenizers import Encoding, Tokenizer
 
 Inputs: TypeAlias = Sequence[str] | Sequence[tuple[str, str]]
 # About what keeps a layer's activations in one core's own cache.
 _BATCH_TOKENS = 256
 _TOKENISED_AT_ONCE = 10_000
 
-onnxruntime.disable_telemetry_events()
+
+def require_runtime(purpose: str) -> None:
+    with needing("semantic", purpose):
+        import onnxruntime  # noqa: F401
+        import tokenizers  # noqa: F401
 
 
-def read_tokenizer(folder: Path, max_tokens: int) -> Tokenizer:
+def read_tokenizer(folder: Path, max_tokens: int) -> "Tokenizer":
+    from tokenizers import Tokenizer
+
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     tokenizer.no_padding()
     tokenizer.enable_truncation(max_tokens)
@@ -34,11 +42,14 @@ def read_tokenizer(folder: Path, max_tokens: int) -> Tokenizer:
 @dataclass(frozen=True)
 class Network:
     graph: bytes
-    tokenizer: Tokenizer
+    tokenizer: "Tokenizer"
     lineage: Pretrained
 
     @cached_property
-    def _session(self) -> onnxruntime.InferenceSession:
+    def _session(self) -> "onnxruntime.InferenceSession":
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # each core gets batches of its own
         options.log_severity_level = 4
@@ -56,7 +67,7 @@ class Network:
             [self._run(self.tokenizer.encode_batch_fast(part), reduce) for part in parts]
         )
 
-    def _run(self, encodings: list[Encoding], reduce: Callable[[Array], Array]) -> Array:
+    def _run(self, encodings: list["Encoding"], reduce: Callable[[Array], Array]) -> Array:
         session = self._session
         wanted, output = [each.name for each in session.get_inputs()], session.get_outputs()[0].name
 
@@ -83,6 +94,9 @@ class Network:
 
     @classmethod
     def from_files(cls, files: Mapping[str, bytes]) -> "Network":
+        require_runtime("This version")
+        from tokenizers import Tokenizer
+
         return cls(
             files["graph.onnx"],
             Tokenizer.from_buffer(files["tokenizer.json"]),
@@ -90,7 +104,7 @@ class Network:
         )
 
 
-def _equally_long(encodings: list[Encoding]) -> list[list[int]]:
+def _equally_long(encodings: list["Encoding"]) -> list[list[int]]:
     """Batches that need no padding, which would cost time and change the order of sums."""
     by_length = defaultdict(list)
     for number, encoding in enumerate(encodings):

@@ -7,7 +7,6 @@ import polars as pl
 from quorabust.core.errors import Refused
 from quorabust.core.roles import MIN_COMPONENTS
 from quorabust.data.features import feature_names
-from quorabust.data.graph import independent_groups
 from quorabust.data.tables import get_table
 from quorabust.datasets.judgements import mark, with_outcome
 from quorabust.datasets.rescoring import stamped
@@ -161,7 +160,7 @@ def _test_arrivals(run: Run, model: ModelState, rows: pl.DataFrame) -> Finding:
     if rows.is_empty() or not {*(predictor.kind.features or ())} <= {*feature_names(rows)}:
         return Finding.skipped(f"version {live.number} can't be held to any of these labels")
     rows = draw([rows], run.kind, 4 * run.kind.mix_rows).with_columns(weight=1.0)
-    rows = rows.with_columns(group=independent_groups(rows, run.kind.unit is not None))
+    rows = rows.with_columns(group=run.kind.unit.groups(rows))
     served = predictor.calibration
     for calibration in (served, *([served.before_traffic] if served.from_traffic else [])):
         with cached_vectors(VectorCache(run.workspace.store)):

@@ -9,7 +9,6 @@ import sqlalchemy as sa
 
 from quorabust.core.arrays import Sample
 from quorabust.core.digests import Digest
-from quorabust.data.graph import independent_groups
 from quorabust.data.keys import lots
 from quorabust.data.tables import get_table, put_table
 from quorabust.datasets.judgements import latest_judgements, with_outcome
@@ -33,7 +32,6 @@ from quorabust.versions.predictor import Predictor
 
 # So many of a mix's labels only ever judge. Scorers learn from this share of those beyond.
 _PLENTY, _LEARNING_SHARE = 1000, 0.65
-_CHANCE_REPEATS = 3
 # Keeps these lots apart from others that are drawn on the same keys.
 _LEARNING = 1
 
@@ -223,8 +221,8 @@ def _to_learn_from(
     if earlier is not None:
         have = label_count(earlier.filter(pl.col("given") >= (since or 0), use="judge"), kind)
     share = _LEARNING_SHARE * min(max(have + more - _PLENTY, 0) / more, 1)
-    groups = independent_groups(rows, kind.unit is not None)
-    together = (pl.len().over("group") > _CHANCE_REPEATS) | (kind.unit is not None)
+    groups = kind.unit.groups(rows)
+    together = pl.len().over("group") > kind.unit.chance_repeats
     key = pl.when(together).then(pl.col("row").min().over("group")).otherwise("row")
     keys = rows.with_columns(group=groups).select(key).to_series().to_numpy()
     return pl.Series(lots(keys, _LEARNING) < share)

@@ -8,7 +8,6 @@ import polars as pl
 import sqlalchemy as sa
 
 from quorabust.core.digests import Digest
-from quorabust.data.graph import independent_groups
 from quorabust.data.repeats import as_new_rows, beside_repeats, expected_share, is_linked, repeats
 from quorabust.data.tables import get_table
 from quorabust.mix.sample import draw
@@ -59,7 +58,7 @@ class Observer:
         return rows.filter(~pl.col("row").is_in(self._trained.implode()))
 
     def grouped(self, rows: pl.DataFrame) -> pl.DataFrame:
-        return rows.with_columns(group=independent_groups(rows, self.run.kind.unit is not None))
+        return rows.with_columns(group=self.run.kind.unit.groups(rows))
 
     def of_rows(self, rows: pl.DataFrame) -> Observed:
         questions, fresh = (

@@ -7,7 +7,6 @@ import polars as pl
 import sqlalchemy as sa
 
 from quorabust.core.roles import HELD_OUT, IN_TRAFFIC, JUDGES_TRAFFIC
-from quorabust.data.graph import independent_groups
 from quorabust.data.repeats import as_new_rows, is_linked, links_matter
 from quorabust.data.tables import get_table
 from quorabust.labels.sampling import DESIGN, weighted
@@ -124,7 +123,7 @@ class Weigher:
             own = rows.join(design, on=["row", "given"]).sort("row")
             if len(judges := own.filter(use="judge")):
                 judges = weighted(judges, kind)
-                found[mix] = judges.with_columns(group=independent_groups(judges, bool(kind.unit)))
+                found[mix] = judges.with_columns(group=kind.unit.groups(judges))
             if len(tuning := own.filter(use="learn", role="tuning")) >= _LEAST_TUNING_ROWS:
                 self._tuning[mix] = weighted(tuning, kind)
         return found
@@ -187,9 +186,7 @@ class Weigher:
             traffic = by_segment(traffic, self._sample())
             # They were drawn from other traffic, so they verify nothing of this.
             traffic = traffic.with_columns(pl.lit(False).alias(IN_TRAFFIC))
-        traffic = traffic.with_columns(
-            _WEIGHT / _WEIGHT.mean(), group=independent_groups(traffic, bool(kind.unit))
-        )
+        traffic = traffic.with_columns(_WEIGHT / _WEIGHT.mean(), group=kind.unit.groups(traffic))
         rows = self._with(held_out, self._tuning.get(mix))
         if mix in self._tuning:
             rows = rows.with_columns(_WEIGHT * ~(_IS_SOURCED & (pl.col("role") == "tuning")))

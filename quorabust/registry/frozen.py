@@ -7,8 +7,8 @@ from quorabust.core.roles import HELD_OUT, RoleName
 from quorabust.core.settings import Settings
 from quorabust.data.tables import get_table
 from quorabust.datasets.ledger import Ledger
-from quorabust.kinds import get_kind
 from quorabust.kinds.kind import Kind
+from quorabust.kinds.lookup import get_kind
 from quorabust.registry import schema as t
 from quorabust.store import Store
 

@@ -6,8 +6,6 @@ from typing import Annotated, Any, ClassVar
 from sqlalchemy import (
     JSON,
     BigInteger,
-    DateTime,
-    Dialect,
     Double,
     ForeignKey,
     MetaData,
@@ -17,23 +15,11 @@ from sqlalchemy import (
 )
 from sqlalchemy import UniqueConstraint as Unique
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
-from sqlalchemy.types import TypeDecorator
 
 from quorabust.core.binding import Binding
 from quorabust.core.label_policy import LabelPolicy
-
-
-class Utc(TypeDecorator[datetime]):
-    """SQLite forgets time zones."""
-
-    impl = DateTime(timezone=True)
-    cache_ok = True
-
-    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and value.astimezone(UTC)
-
-    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+from quorabust.kinds import DISPLAYS
+from quorabust.store.database import Utc
 
 
 def _to(column: str, index: bool = False, primary_key: bool = False) -> Any:
@@ -304,7 +290,7 @@ class Split(Record):
     @property
     def label_set(self) -> set[str]:
         """The named labels that its sources teach. Yes, no and grades are not names."""
-        if self.kind != "intents":
+        if not DISPLAYS[self.kind].has_named_labels:
             return set()
         other = self.run.settings["intents"]["other_label"]
         return set(self.audit.report["label_counts"]) - {other}

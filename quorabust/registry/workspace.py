@@ -5,6 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
+from urllib.parse import unquote
+
+import sqlalchemy as sa
 
 from quorabust.core.digests import Digest
 from quorabust.core.errors import InputError, Unavailable
@@ -14,14 +17,10 @@ from quorabust.registry.database import Registry
 from quorabust.registry.model_state import ModelState
 from quorabust.registry.records import add
 from quorabust.store import Store, open_store
+from quorabust.store.database import sqlite_file
 
 _registry = lru_cache(maxsize=8)(Registry)
-
-
-@lru_cache(maxsize=8)
-def _store(url: str, folder: Path) -> Store:
-    """A relative location means another store in each `folder`."""
-    return open_store(url)
+_store = lru_cache(maxsize=8)(open_store)
 
 
 @dataclass(frozen=True)
@@ -31,13 +30,11 @@ class Workspace:
     @cached_property
     def registry(self) -> Registry:
         url = self.settings.registry_url
-        default = f"sqlite:///{self.settings.home / 'registry.db'}"
-        return _registry(url.get_secret_value() if url else default)
+        return _registry(url.get_secret_value() if url else _local_registry(self.settings.home))
 
     @cached_property
     def store(self) -> Store:
-        url = self.settings.store_url or str(self.settings.home / "store")
-        return _store(url, Path.cwd())
+        return _store(self.settings.store_url or str(self.settings.home / "store"))
 
     def require_registry(self) -> None:
         """A command typed in the wrong folder shouldn't leave an empty registry there."""
@@ -66,3 +63,11 @@ class Workspace:
                         raise Unavailable(f"Artifact {digest} left the store before it was named.")
                     add(db, t.Artifact(digest=digest, size=size))
             yield ModelState(db, self.settings.name)
+
+
+def _local_registry(home: Path) -> sa.URL:
+    """Release 0.1.0 read the path as a URL, and so left some registries outside their workspace."""
+    path = home / "registry.db"
+    stray = Path(unquote(str(path).partition("?")[0]))
+    is_stray = not path.exists() and (home / "store").is_dir() and stray.is_file()
+    return sqlite_file(stray if is_stray else path)

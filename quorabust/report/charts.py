@@ -13,9 +13,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from quorabust.core.arrays import Sample
+from quorabust.core.arrays import Floats, Sample
 from quorabust.decision.policy import DecisionPolicy
 from quorabust.decision.sweep import sweep
+from quorabust.kinds.outcomes import Outcomes
 from quorabust.metrics.probability import reliability
 
 BLUE, ORANGE, GREY, INK = "#1f66b3", "#c2570c", "#8a919c", "#1d232c"
@@ -73,18 +74,16 @@ def _short(count: int) -> str:
 
 
 def threshold_charts(
-    sample: Sample, policy: DecisionPolicy, is_binary: bool
-) -> tuple[Markup, Markup]:
-    """Against the threshold: precision and recall, and cost; or accuracy, and share withheld."""
-    goal, chosen = policy.goal, policy.threshold
+    sample: Sample, policy: DecisionPolicy, outcomes: Outcomes[Any]
+) -> dict[str, Markup]:
+    """By their titles."""
+    chosen = policy.threshold
     cuts, confusion = sweep(sample, np.union1d(np.linspace(0, 1, 201), [chosen]))
-    precision = np.where(confusion.tp + confusion.fp > 0, confusion.precision(), np.nan)
-    cost = confusion.cost(goal.false_positive_cost, goal.false_negative_cost)
 
-    def chart(curves: Mapping[str, tuple[np.ndarray, str]], ideal: float | None) -> Markup:
+    def chart(curves: Mapping[str, Floats], ideal: float | None) -> Markup:
         figure = _figure()
         axes = figure.subplots()
-        for name, (values, colour) in curves.items():
+        for (name, values), colour in zip(curves.items(), (BLUE, ORANGE), strict=False):
             axes.plot(cuts, values, color=colour, label=name)
             axes.plot(chosen, values[cuts.searchsorted(chosen)], "o", color=colour, clip_on=False)
         axes.axvline(chosen, color=INK, linewidth=1, label=f"chosen {chosen:.3f}")
@@ -96,13 +95,8 @@ def threshold_charts(
         _legend(figure)
         return _svg(figure)
 
-    if not is_binary:
-        withheld = 1 - (confusion.tp + confusion.fp) / sample.weights.sum()
-        return chart({"accuracy": (precision, BLUE)}, None), chart(
-            {"withheld": (withheld, ORANGE)}, None
-        )
-    rates = {"precision": (precision, BLUE), "recall": (confusion.recall(), ORANGE)}
-    return chart(rates, None), chart({"cost per row": (cost, BLUE)}, goal.ideal_threshold)
+    found = outcomes.curves(confusion, policy.goal)
+    return {each.title: chart(each.values, each.ideal_threshold) for each in found}
 
 
 def quality_and_speed(contenders: Sequence[Mapping[str, Any]], winner: str) -> Markup:

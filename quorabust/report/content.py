@@ -9,7 +9,7 @@ from quorabust.core.arrays import Sample
 from quorabust.data.tables import get_table, scored
 from quorabust.datasets.findings import AuditReport
 from quorabust.decision.policy import DecisionPolicy
-from quorabust.kinds import get_kind
+from quorabust.kinds.lookup import get_kind
 from quorabust.metrics.assessment import assess, intervals
 from quorabust.metrics.auc import pr_auc, roc_auc
 from quorabust.metrics.bootstrap import Interval, mean_interval
@@ -105,17 +105,15 @@ def _holdout(store: Store, version: t.Version, view: views.View) -> dict[str, An
     raw, served = (scored(ours, ours[name].to_numpy()) for name in ("raw", "prob"))
     event = kind.outcomes.event
     with charts.styled():
-        rates, cost = charts.threshold_charts(served, policy, kind.is_binary)
         pictures = {
             "before": charts.reliability_diagram(raw, charts.GREY, event),
             "after": charts.reliability_diagram(served, charts.BLUE, event),
-            "rates": rates,
-            "cost": cost,
+            "threshold": charts.threshold_charts(served, policy, kind.outcomes),
             "speed": charts.quality_and_speed(view["contenders"], view["scorer"]["hash"]),
         }
 
     holdout = load_holdout(store, evaluation.weighting)
-    label = pl.col("positive" if kind.is_binary else "label").alias("label")
+    label = kind.label_type.truth.alias("label")
     rows = holdout.select(label, texts=pl.concat_list(kind.shown).list.drop_nulls()).hstack(ours)
     # Rows that the current mix has all but weighted away would mislead as examples.
     rows = rows.filter(pl.col("weight") > 0.1)
@@ -127,10 +125,8 @@ def _holdout(store: Store, version: t.Version, view: views.View) -> dict[str, An
     flips = flips.sort((pl.col("prob") - pl.col("live")).abs(), "at", descending=True)
     return {
         "columns": columns,
-        "is_binary": kind.is_binary,
         "charts": pictures,
         "raw_ece": ece(raw),
-        "goal": policy.goal,
         "errors": errors.head(_EXAMPLES).to_dicts(),
         "flips": flips.head(_EXAMPLES).to_dicts(),
         "flips_right": flips.select(

@@ -90,7 +90,9 @@ class Service:
         query = body.as_query(self.kind, threshold, explain)
         prediction = await self.batcher.predict(predictor, query)
         if self.log:
-            self.log.record(prediction, query, predictor)
+            share, kind = self.log.settings.traffic_sample, predictor.kind
+            kept = query.sampled(kind, share, prediction.request_id) if share else ()
+            self.log.record(prediction, kind.outcomes.decision, kept)
         self.rows.labels(prediction.version).inc(len(prediction.probs))
         self.seconds.observe(time.perf_counter() - started)
         return Response(to_json(prediction), media_type="application/json")

@@ -4,8 +4,8 @@ import asyncio
 from collections import defaultdict
 
 from quorabust.core.errors import InputError
+from quorabust.kinds.outcomes import Answer
 from quorabust.kinds.query import Query
-from quorabust.serving.answer import Answer
 from quorabust.versions.predictor import Predictor
 
 # Up to this much text, scoring takes a few milliseconds, and is quicker on the event loop

@@ -51,7 +51,7 @@ def body_class(kind: Kind) -> type[Body]:
         **dict.fromkeys(kind.texts, Annotated[list[_Text], _ROWS]),
         **dict.fromkeys(kind.optional_texts, (Annotated[list[_Text | int], _ROWS] | None, None)),
     }
-    if kind.unit:
-        fields[kind.unit] = Annotated[list[_Text | int], _ROWS]
+    if kind.texts_are_ids:
+        fields |= dict.fromkeys(kind.texts, Annotated[list[_Text | int], _ROWS])
     about = "Equally long lists: row k has the kth value of each."
     return create_model("PredictRequest", __base__=Body, __doc__=about, **fields)

@@ -4,28 +4,20 @@ It expires, so it lives in a database of its own and not in the append-only regi
 """
 
 import logging
-import random
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import sqlalchemy as sa
 
 from quorabust.core.errors import InputError, QuorabustError
 from quorabust.core.settings import Settings
-from quorabust.registry.database import Database
-from quorabust.registry.schema import Utc
-
-if TYPE_CHECKING:
-    from quorabust.kinds.kind import Kind
-    from quorabust.kinds.query import Query
-    from quorabust.serving.answer import Answer
-    from quorabust.versions.predictor import Predictor
+from quorabust.store.database import Database, Utc, sqlite_file
 
 _TABLES = sa.MetaData()
 DECISIONS = sa.Table(
@@ -59,7 +51,7 @@ class DecisionLog:
 
     def __init__(self, settings: Settings, model: str | None = None) -> None:
         url = settings.decision_log_url
-        default = f"sqlite:///{settings.home / 'decisions.db'}"
+        default = sqlite_file(settings.home / "decisions.db")
         self.database = Database(url.get_secret_value() if url else default)
         self.model, self.settings = model or settings.name, settings.serving
         self.dropped = 0
@@ -69,17 +61,17 @@ class DecisionLog:
         self._queued = self._written = 0
         self._purged_at: float | None = None
 
-    def record(self, answer: "Answer", query: "Query", predictor: "Predictor") -> None:
+    def record(self, answer: object, decision: str, traffic: Iterable[dict[str, Any]]) -> None:
+        """`answer` has a field for each column, and one named `decision`."""
         if self._queued - self._written > _MAX_WAITING_SCORES:
             self.dropped += 1
             return
-        stamp, main = {"at": datetime.now(UTC), "model": self.model}, predictor.outcomes.decision
-        known = {**stamp, "decided": {main: getattr(answer, main)}}
+        stamp = {"at": datetime.now(UTC), "model": self.model}
+        known = {**stamp, "decided": {decision: getattr(answer, decision)}}
         facts = {c.name: getattr(answer, c.name) for c in DECISIONS.c if c.name not in known}
-        self._queue(DECISIONS, facts | known, len(answer.probs))
-        if share := self.settings.traffic_sample:
-            for inputs in _sampled(query, predictor.kind, share, answer.request_id):
-                self._queue(TRAFFIC, {"inputs": inputs, **stamp}, len(inputs))
+        self._queue(DECISIONS, facts | known, len(facts["probs"]))
+        for inputs in traffic:
+            self._queue(TRAFFIC, {"inputs": inputs, **stamp}, len(inputs))
 
     def _queue(self, table: sa.Table, row: dict[str, Any], scores: int) -> None:
         size = 20 + scores  # a row itself takes the memory of about twenty probabilities
@@ -193,19 +185,3 @@ class DecisionLog:
             return []
         with self.database.transaction(write=False) as connection:
             return [dict(row) for row in connection.execute(query).mappings()]
-
-
-def _sampled(query: "Query", kind: "Kind", share: float, request: str) -> Iterator[dict[str, Any]]:
-    """Rankings are kept a whole request at a time, under ids that no other request shares."""
-    columns = {
-        **{name: (query.features or {})[name] for name in kind.features or ()},
-        **dict(zip(kind.texts, query.texts, strict=True)),
-        **query.optional_texts,
-        "segment": query.segments,
-    }
-    if kind.unit:
-        columns[kind.unit] = [f"{request} {name}" for name in columns[kind.unit]]
-        share = random.random() < share
-    for row in zip(*columns.values(), strict=True):
-        if random.random() < share:
-            yield dict(zip(columns, row, strict=True))

@@ -16,7 +16,6 @@ from quorabust.core.settings import InputSettings
 from quorabust.data.reader import Batch
 from quorabust.data.sources import Source, check_names
 from quorabust.data.tables import append_csv
-from quorabust.kinds.rankings.batches import whole_units
 from quorabust.versions.predictor import Predictor
 
 
@@ -79,7 +78,7 @@ def score_sources(
 
     def sound_rows() -> Iterator[pl.DataFrame]:
         schema = None
-        for batch in whole_units(sources, kind, kind.scoring_columns, settings):
+        for batch in kind.batches(sources, kind.scoring_columns, settings):
             schema = schema or batch.original.schema
             if batch.original.schema != schema:
                 raise InputError(f"{batch.source.name} has other columns than {sources[0].name}.")

@@ -5,8 +5,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 from quorabust.core.digests import Digest
-from quorabust.kinds import get_kind
 from quorabust.kinds.kind import Kind
+from quorabust.kinds.lookup import get_kind
 from quorabust.kinds.scorer import Scorer
 from quorabust.neural.pretrained import Pretrained, pretrained_in
 from quorabust.store import Artifacts, Store

@@ -6,7 +6,6 @@ import uuid
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -20,10 +19,9 @@ from quorabust.data.repeats import has_any
 from quorabust.decision.policy import DecisionPolicy
 from quorabust.kinds.artifacts import array_of
 from quorabust.kinds.kind import Kind
-from quorabust.kinds.outcomes import Outcomes, Scores
+from quorabust.kinds.outcomes import Answer, Outcomes, Scores, ThresholdSource
 from quorabust.kinds.query import Query, as_rows
 from quorabust.kinds.scorer import Scorer
-from quorabust.serving.answer import Answer, ThresholdSource
 from quorabust.store import Artifacts
 from quorabust.versions.manifest import VersionManifest, load_scorer, read_manifest
 
@@ -57,8 +55,8 @@ class Predictor:
         parts = (made.reads, scorer, calibration, decision)
         return cls(*parts, digest, version, stale, neural, questions)
 
-    @cached_property
-    def outcomes(self) -> Outcomes:
+    @property
+    def outcomes(self) -> Outcomes[Any]:
         return self.kind.outcomes
 
     def score(self, rows: pl.DataFrame) -> Scores:
@@ -118,7 +116,7 @@ class Predictor:
 
     def answer(self, queries: Sequence[Query]) -> list[Answer | InputError]:
         """Score several callers' rows in one pass. One caller's fault never touches another."""
-        if self.kind.unit and len(queries) > 1:  # two callers may use the same query id
+        if len(queries) > 1 and not self.kind.unit.callers_share_batches:
             return [answer for query in queries for answer in self.answer([query])]
         try:
             rows = as_rows(queries, self.kind)

@@ -11,17 +11,15 @@ import scipy
 from pydantic import BaseModel
 
 from quorabust.calibration.selection import FOLDS
-from quorabust.calibration.temperature import confidence
 from quorabust.core.arrays import Array, Floats, Ints, group_folds
 from quorabust.core.chunks import in_parallel
 from quorabust.core.errors import InputError
 from quorabust.kinds.artifacts import array_files, part_of, read_array, within
+from quorabust.kinds.intents.outcomes import UNTAUGHT, IntentScorer, LabelScores
 from quorabust.kinds.intents.softmax import fit_mixture
 from quorabust.kinds.intents.voters import Examples, TermVoter, VectorVoter, Votes
 from quorabust.kinds.scorer import Explanation, TrainingData
 
-# The logit of a label that had no training example in a fold.
-UNTAUGHT = -1e4
 _READ_AT_ONCE, _MIXED_ON_CELLS = 1000, 2_000_000
 
 
@@ -43,17 +41,7 @@ class LabelSet(BaseModel, frozen=True):
 
 
 @dataclass(frozen=True)
-class LabelScores:
-    """`familiarity` is the likeness of the nearest example, times the chance of not being other."""
-
-    logits: Floats
-    familiarity: Floats
-
-
-@dataclass(frozen=True)
-class Classifier:
-    """`folds` has the out-of-fold scores of each training row, if it was cross-fitted."""
-
+class Classifier(IntentScorer):
     label_set: LabelSet
     terms: TermVoter | None
     vectors: VectorVoter | None
@@ -62,6 +50,14 @@ class Classifier:
     prior: ClassVar[dict[str, float]]
     with_letters: ClassVar[bool] = True
     learns: ClassVar[bool] = True
+
+    @property
+    def labels(self) -> list[str]:
+        return self.label_set.labels
+
+    @property
+    def other(self) -> str:
+        return self.label_set.other
 
     @classmethod
     def fit(cls, data: TrainingData) -> Self:
@@ -146,9 +142,6 @@ class Classifier:
         read = list(map(read_part, parts)) if self.vectors else in_parallel(read_part, parts)
         logits, familiarity = zip((np.empty((0, count)), np.empty(0)), *read, strict=True)
         return LabelScores(np.vstack(logits), np.concatenate(familiarity))
-
-    def score(self, rows: pl.DataFrame) -> Floats:
-        return confidence(self.read(rows).logits)
 
     def explain(self, rows: pl.DataFrame) -> list[Explanation]:
         """The votes for the best label. The baseline stands for all of the others."""

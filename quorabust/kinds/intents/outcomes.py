@@ -4,6 +4,7 @@ A labelled set says little of how many texts are out of scope, so there it is fo
 label. Labels drawn from the traffic do say, so once those decide, such a text counts as wrong.
 """
 
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, cast
 
@@ -19,16 +20,49 @@ from quorabust.core.digests import Digest
 from quorabust.core.errors import InputError
 from quorabust.core.logistic import MARGIN
 from quorabust.core.roles import IN_TRAFFIC
+from quorabust.core.settings import DecisionSettings
 from quorabust.decision.abstention import least_confidence, lowest_share, trade_offs
 from quorabust.decision.policy import DecisionPolicy, Thresholds
 from quorabust.decision.served import ThresholdChoice
-from quorabust.kinds.intents.classifier import UNTAUGHT, Classifier, LabelScores
-from quorabust.kinds.outcomes import Decisions, Judged, Outcomes, Scores
+from quorabust.kinds.outcomes import Answer, Curves, Decisions, Judged, Outcomes, Scores
 from quorabust.kinds.scorer import Scorer
+from quorabust.metrics.confusion import Confusion
 from quorabust.metrics.miscalibration import ece_interval
 from quorabust.metrics.probability import brier, excess_ece
 from quorabust.metrics.summary import Metrics, rate_with_ends, with_ends
-from quorabust.serving.answer import Answer
+
+# The logit of a label that had no training example in a fold.
+UNTAUGHT = -1e4
+
+
+@dataclass(frozen=True)
+class LabelScores:
+    """A logit for each row and label, and from 0 to 1, how like the examples each row is."""
+
+    logits: Floats
+    familiarity: Floats
+
+
+class IntentScorer(Scorer):
+    """`folds` has the keys and out-of-fold scores of its training rows, if it was cross-fitted."""
+
+    folds: tuple[Array, LabelScores] | None = None
+
+    @property
+    @abstractmethod
+    def labels(self) -> list[str]:
+        """In the order of the logits."""
+
+    @property
+    @abstractmethod
+    def other(self) -> str:
+        """The label of texts that are out of scope, which is not among `labels`."""
+
+    @abstractmethod
+    def read(self, rows: pl.DataFrame) -> LabelScores: ...
+
+    def score(self, rows: pl.DataFrame) -> Floats:
+        return confidence(self.read(rows).logits)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,29 +82,27 @@ class _IntentRows(ScoredRows):
     other_weights: Floats
 
 
-class IntentOutcomes(Outcomes):
+class IntentOutcomes(Outcomes[IntentScorer]):
     decision = "choice"
     answer_class = IntentAnswer
     event = "right"
     goals: ClassVar[set[str]] = {"accuracy_at_least", "reject_other"}
 
-    def cross_fitted_rows(self, scorer: Scorer) -> pl.Series | None:
-        folds = cast(Classifier, scorer).folds
-        return pl.Series(folds[0]) if folds else None
+    def cross_fitted_rows(self, scorer: IntentScorer) -> pl.Series | None:
+        return pl.Series(scorer.folds[0]) if scorer.folds else None
 
     def scored_rows(
-        self, scorer: Scorer, rows: pl.DataFrame, role_hash: Digest, origin: Binding
+        self, scorer: IntentScorer, rows: pl.DataFrame, role_hash: Digest, origin: Binding
     ) -> ScoredRows:
-        classifier = cast(Classifier, scorer)
-        scored, folded = classifier.read(rows), np.zeros(len(rows), dtype=bool)
-        if classifier.folds:
-            (keys, unseen), wanted = classifier.folds, rows["row"].to_numpy()
+        scored, folded = scorer.read(rows), np.zeros(len(rows), dtype=bool)
+        if scorer.folds:
+            (keys, unseen), wanted = scorer.folds, rows["row"].to_numpy()
             folded = np.isin(wanted, keys)
             at = keys.searchsorted(wanted[folded])
             scored.logits[folded] = unseen.logits[at]
             scored.familiarity[folded] = unseen.familiarity[at]
-        is_other = (rows["label"] == classifier.label_set.other).to_numpy()
-        truth = np.where(is_other, -1, classifier.label_set.numbered(rows["label"]))
+        is_other = (rows["label"] == scorer.other).to_numpy()
+        truth = _numbered(rows, scorer.labels)
         untaught = (truth >= 0) & (scored.logits[np.arange(len(rows)), truth] <= UNTAUGHT)
         if not (used := (~is_other & ~untaught) | (IN_TRAFFIC in rows.columns)).any():
             raise InputError(
@@ -90,17 +122,17 @@ class IntentOutcomes(Outcomes):
             other_weights=weights[is_other],
         )
 
-    def score(self, scorer: Scorer, calibration: Calibration, rows: pl.DataFrame) -> Scores:
-        label_set, scored = cast(Classifier, scorer).label_set, cast(Classifier, scorer).read(rows)
+    def score(self, scorer: IntentScorer, calibration: Calibration, rows: pl.DataFrame) -> Scores:
+        scored = scorer.read(rows)
         shares = log_softmax(scored.logits, calibration.temperature or 1)
         more = {
-            "best_label": np.array(label_set.labels, dtype=object)[scored.logits.argmax(axis=1)],
+            "best_label": np.array(scorer.labels, dtype=object)[scored.logits.argmax(axis=1)],
             "log_shares": shares,
             "familiarity": scored.familiarity,
         }
         best, traits = np.exp(shares.max(axis=1)), _traits(scored.familiarity)
         probs = calibration(best, rows["segment"].to_list(), traits=traits)
-        return Scores(confidence(scored.logits), probs, more, (*label_set.labels, label_set.other))
+        return Scores(confidence(scored.logits), probs, more, (*scorer.labels, scorer.other))
 
     def claims(
         self, rows: pl.DataFrame, scores: Scores, cuts: Thresholds, calibration: Calibration
@@ -115,7 +147,7 @@ class IntentOutcomes(Outcomes):
     def judge(self, rows: pl.DataFrame, scores: Scores) -> Judged:
         """The loss is over all labels: the others share what the best one's confidence leaves."""
         *labels, other = scores.labels
-        truth = rows["label"].replace_strict(labels, range(len(labels)), default=-1).to_numpy()
+        truth = _numbered(rows, labels)
         right, shares = (
             scores.more["best_label"] == rows["label"].to_numpy(),
             np.exp(scores.more["log_shares"]),
@@ -211,6 +243,15 @@ class IntentOutcomes(Outcomes):
             measured["other_rejected"] = float(np.average(~answered[is_other], weights=weights))
         return measured
 
+    def curves(self, confusion: Confusion, goal: DecisionSettings) -> list[Curves]:
+        answered, withheld = confusion.tp + confusion.fp, confusion.fn + confusion.tn
+        accuracy = np.where(answered > 0, confusion.precision(), np.nan)
+        share = withheld / (answered + withheld)
+        return [
+            Curves("Accuracy when answered", {"accuracy": accuracy}),
+            Curves("Share withheld for low confidence", {"withheld": share}),
+        ]
+
     def columns(self, scores: Scores, decisions: Decisions) -> dict[str, Array]:
         choice = cast(Array, decisions["choice"])
         return {
@@ -222,6 +263,10 @@ class IntentOutcomes(Outcomes):
     def response(self, scores: Scores, decisions: Decisions, identity: bool) -> dict[str, Any]:
         own = {name: values.tolist() for name, values in self.columns(scores, decisions).items()}
         return {**super().response(scores, {}, identity), **own}
+
+
+def _numbered(rows: pl.DataFrame, labels: list[str]) -> Array:
+    return rows["label"].replace_strict(labels, range(len(labels)), default=-1).to_numpy()
 
 
 def _traits(familiarity: Floats) -> Traits:

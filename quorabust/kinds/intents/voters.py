@@ -3,21 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 import scipy
 
 from quorabust.core.arrays import Array, Ints, run_starts
-from quorabust.core.errors import needing
 from quorabust.data.keys import hashes
 from quorabust.kinds.artifacts import array_files, part_of, read_array, within
 from quorabust.kinds.intents.softmax import fit_softmax
 from quorabust.kinds.intents.terms import Sparse, Terms
-
-if TYPE_CHECKING:
-    from quorabust.neural.encoder import Encoder
+from quorabust.neural.encoder import Encoder, unit
 
 # These bound a scorer's size and its time for a text, however many rows it was trained on.
 _MOST_WEIGHTS, _MOST_REMEMBERED, _MOST_OF_A_LABEL = 4_000_000, 30_000, 500
@@ -97,15 +94,13 @@ class TermVoter:
 class VectorVoter:
     """`head` has a last row for the intercept."""
 
-    encoder: "Encoder"
+    encoder: Encoder
     head: Array
     memory: Array
     starts: Ints
 
     @classmethod
-    def fit(cls, examples: Examples, encoder: "Encoder", seed: int) -> "VectorVoter":
-        from quorabust.neural.encoder import unit
-
+    def fit(cls, examples: Examples, encoder: Encoder, seed: int) -> "VectorVoter":
         distinct, where = encoder.vectors(examples.texts)
         vectors, kept = distinct[where], examples.remembered
         rows = unit(vectors, np.float32)
@@ -140,8 +135,5 @@ class VectorVoter:
 
     @classmethod
     def from_files(cls, files: Mapping[str, bytes]) -> "VectorVoter":
-        with needing("semantic", "This version"):
-            from quorabust.neural.encoder import Encoder
-
         arrays = (read_array(files, name) for name in ("head", "memory", "starts"))
         return cls(Encoder.from_files(part_of(files, "encoder")), *arrays)

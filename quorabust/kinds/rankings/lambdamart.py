@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
-import xgboost
 
 from quorabust.core.arrays import Floats
 from quorabust.core.digests import canonical_json
@@ -33,6 +32,8 @@ class Control:
 
     @classmethod
     def fit(cls, data: TrainingData) -> Self:
+        import xgboost
+
         rows, names = (
             data.train.sort("query_id", maintain_order=True),
             feature_names(data.train),

@@ -15,15 +15,13 @@ from quorabust.core.verdicts import Verdict
 from quorabust.decision.abstention import lowest_share
 from quorabust.decision.policy import DecisionPolicy, Thresholds
 from quorabust.decision.served import ThresholdChoice
-from quorabust.kinds.outcomes import Decisions, Outcomes, Scores
+from quorabust.kinds.outcomes import Answer, Decisions, Outcomes, Scores
 from quorabust.kinds.scorer import Scorer
 from quorabust.metrics.bootstrap import mean_interval
 from quorabust.metrics.ranking import by_query
 from quorabust.metrics.summary import Metrics
-from quorabust.presentation import METRIC_NAMES
-from quorabust.serving.answer import Answer
 
-_GATES = {"ndcg_at_10": "ndcg_no_worse", "mrr": "mrr_no_worse"}
+_GATES = {"ndcg_at_10": ("ndcg_no_worse", "NDCG@10"), "mrr": ("mrr_no_worse", "MRR")}
 # The most that a pass leaves possible, at the bad end of the interval.
 _MARGIN = 0.02
 
@@ -39,7 +37,7 @@ class RankingAnswer(Answer):
     merged_order: list[int]
 
 
-class RankingOutcomes(Outcomes):
+class RankingOutcomes(Outcomes[Scorer]):
     decision = "is_relevant"
     answer_class = RankingAnswer
     event = "relevant"
@@ -96,13 +94,13 @@ class RankingOutcomes(Outcomes):
 
     def gates_against_live(self, rows: pl.DataFrame, ours: Scores, live: Scores) -> list[Verdict]:
         mine, theirs, verdicts = by_query(rows, ours.raw), by_query(rows, live.raw), []
-        for name, gate in _GATES.items():
+        for name, (gate, title) in _GATES.items():
             both = mine.with_columns(gap=mine[name] - theirs[name]).drop_nulls("gap")
             if not len(gaps := both["gap"].to_numpy()):
                 verdicts.append(Verdict.at_least(gate, None, 0, ""))
                 continue
             gap = mean_interval(Sample.of(gaps, gaps > 0, both["weight"], both["group"]), gaps)
-            sentence = f"{METRIC_NAMES[name]} minus the live version's is {gap}."
+            sentence = f"{title} minus the live version's is {gap}."
             verdict = Verdict.at_least(gate, gap.high, 0, sentence)
             doubt = f"it may be worse by over {_MARGIN}"
             verdicts.append(verdict.unless_open(gap.low < -_MARGIN, doubt))

@@ -21,8 +21,8 @@ from typing import Any
 import polars as pl
 from typer.testing import CliRunner
 
+from quorabust import tasks  # noqa: F401 (it turns Prefect's usage reporting off)
 from quorabust.cli.main import build_app
-from quorabust.telemetry import keep_prefect_quiet
 
 BIN = Path(sys.executable).parent
 SEEDS = range(5)
@@ -126,7 +126,6 @@ def service(command: list[object], ready_url: str) -> Iterator[None]:
 @contextmanager
 def prefect_home() -> Iterator[None]:
     """Prefect's own files in a new folder, and none of the caller's settings."""
-    keep_prefect_quiet()
     for name in [name for name in os.environ if name.startswith(("QUORABUST_", "PREFECT_API_"))]:
         del os.environ[name]
     with (

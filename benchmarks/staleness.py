@@ -88,7 +88,7 @@ def segments(data: Path) -> None:
 
 
 def growth(data: Path) -> None:
-    from quorabust.cli.exporting import export
+    from quorabust import Model
     from quorabust.flows.retrain import retrain
 
     rows, errors, crossings, shifts, states = pl.read_csv(data / "quora.csv"), [], 0, 0, []
@@ -101,7 +101,7 @@ def growth(data: Path) -> None:
                 run = retrain([str(source)]).as_json()
                 states.append(run["state"])
                 assert not run["held"]
-                export(run["version"], roles=home / str(step))
+                Model().export(run["version"], roles=home / str(step))
                 questions = {
                     path.stem: set(pl.read_csv(path).select(PAIR).to_numpy().ravel())
                     for path in (home / str(step)).glob("*.csv")

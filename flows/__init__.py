@@ -1,5 +1,3 @@
 """Prefect flows: what runs in which order."""
 
-from quorabust.telemetry import keep_prefect_quiet
-
-keep_prefect_quiet()
+import quorabust.tasks  # noqa: F401 (it must come before Prefect does)

@@ -2,25 +2,29 @@
 
 from prefect import flow
 
-from quorabust.core.settings import KindName, Objective, Pin, load_settings
-from quorabust.tasks.admit import screen
-from quorabust.tasks.audit import audit
-from quorabust.tasks.calibrate import calibrate
-from quorabust.tasks.evaluate import evaluate
-from quorabust.tasks.field import trained_field, waves
-from quorabust.tasks.freeze import freeze
-from quorabust.tasks.ingest import ingest
-from quorabust.tasks.lifecycle import finish, recorded
-from quorabust.tasks.mix import assume_mix
-from quorabust.tasks.promote import promote, retraining_inputs, unchanged
-from quorabust.tasks.stage import Outcome
-from quorabust.tasks.train import train_all
-from quorabust.tasks.weigh import weigh
+from quorabust.core.settings import KindName, Objective, Pin
+from quorabust.pipeline.contenders import trained_contenders, waves
+from quorabust.results.outcome import Outcome
+from quorabust.tasks.fan_out import train_all
+from quorabust.tasks.lifecycle import Names, finish, recorded
+from quorabust.tasks.stages import (
+    assume_mix,
+    audit,
+    calibrate,
+    evaluate,
+    freeze,
+    ingest,
+    promote,
+    retraining_inputs,
+    screen,
+    unchanged,
+    weigh,
+)
 
 
 @flow(name="quorabust-retrain", persist_result=False)
 def retrain(
-    sources: list[str],
+    sources: Names,
     name: str | None = None,
     candidates: list[str] | None = None,
     label_policy: str | None = None,
@@ -34,7 +38,9 @@ def retrain(
     external_version: str | None = None,
 ) -> Outcome:
     """Train on the sources, and leave the best version awaiting approval."""
-    settings = load_settings(
+    with recorded(
+        "retrain",
+        by,
         name=name,
         kind=kind,
         external={"version": external_version},
@@ -43,8 +49,7 @@ def retrain(
         decision={"objective": objective},
         audit={"strict": strict},
         input={"columns": columns, "pins": pins},
-    )
-    with recorded("retrain", settings, by) as run:
+    ) as run:
         to_train = waves(run)
         audited = audit(run, ingest(run, sources))
         if held := screen(run, audited, label_policy):
@@ -54,9 +59,9 @@ def retrain(
         weighting = weigh(run, split)
         if isinstance(weighting, Outcome):
             return finish(run, weighting)
-        inputs = retraining_inputs(run, weighting)
+        inputs = retraining_inputs(run, weighting, to_train)
         if outcome := unchanged(run, inputs):
             return finish(run, outcome)
-        field = trained_field(run, train_all(run, weighting, to_train))
-        evaluated = evaluate(run, weighting, calibrate(run, weighting, field))
+        contenders = trained_contenders(run, train_all(run, weighting, to_train))
+        evaluated = evaluate(run, weighting, calibrate(run, weighting, contenders))
         return finish(run, promote(run, evaluated, inputs))

@@ -3,10 +3,23 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from quorabust.core import __version__
+from quorabust.core.errors import InputError, IntegrityError, QuorabustError, Refused, Unavailable
+
 if TYPE_CHECKING:
+    from quorabust.api.model import Model
     from quorabust.versions.predictor import Predictor
 
-__version__ = "0.2.0"
+__all__ = [
+    "InputError",
+    "IntegrityError",
+    "Model",
+    "QuorabustError",
+    "Refused",
+    "Unavailable",
+    "__version__",
+    "load",
+]
 
 
 def load(name_or_bundle: str | Path = "default", version: int | None = None) -> "Predictor":
@@ -15,3 +28,12 @@ def load(name_or_bundle: str | Path = "default", version: int | None = None) -> 
     from quorabust.versions.loading import open_predictor
 
     return open_predictor(name_or_bundle, version)
+
+
+def __getattr__(name: str) -> "type[Model]":
+    """`Model` brings the database library, which a bundle doesn't need."""
+    if name != "Model":
+        raise AttributeError(f"module 'quorabust' has no attribute {name!r}")
+    from quorabust.api.model import Model
+
+    return Model

@@ -1,79 +1,66 @@
-"""The start and end of a run: its record, its summary and its notification."""
+"""The start and end of a flow: its settings, its turn, its summary and its notification."""
 
-import platform
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from importlib.metadata import PackageNotFoundError, version
+import textwrap
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+from typing import Annotated, Any
 
+from prefect.artifacts import create_markdown_artifact
 from prefect.context import FlowRunContext
+from pydantic import BeforeValidator
 
-import quorabust
-from quorabust.core.errors import InputError, QuorabustError, Refused
-from quorabust.core.settings import Settings
+from quorabust.core.errors import InputError, Refused
+from quorabust.core.settings import Settings, load_settings
+from quorabust.data.frames import is_frame
+from quorabust.data.sources import FRAME, Source
+from quorabust.pipeline import run as runs
 from quorabust.pipeline.run import Run
-from quorabust.presentation import outcome_text
-from quorabust.registry import schema as t
-from quorabust.registry import views
-from quorabust.registry.frozen import kind_of, kind_to_train
-from quorabust.registry.records import add, add_once, signature
 from quorabust.registry.workspace import Workspace
-from quorabust.tasks.stage import Outcome, publish, report, stage
-from quorabust.upkeep.collect import claim_store
+from quorabust.results.outcome import Outcome
+from quorabust.tasks.stages import report, stage
 
-_PACKAGES = (
-    *("numpy", "polars", "prefect", "rapidfuzz", "scipy", "sqlalchemy"),
-    *("xgboost", "xgboost-cpu", "onnxruntime", "tokenizers", "torch", "transformers"),
+# Prefect stores a flow's parameters. So the passwords and rows of a `Model` travel beside them.
+CALLER: ContextVar[tuple[Settings, Mapping[str, Source]] | None] = ContextVar(
+    "caller", default=None
 )
+# A frame would pass for a list of its column names.
+Names = Annotated[list[str], BeforeValidator(lambda names: [FRAME] if is_frame(names) else names)]
 _WORTH_TELLING = ("awaiting_approval", "refused", "needs_labels")
+_start = stage(runs.start)
 
 
 @contextmanager
-def recorded(flow: str, settings: Settings, by: str | None) -> Iterator[Run]:
-    """A run that raises is recorded too, if the registry can still be reached."""
+def recorded(flow: str, by: str | None, **flags: Any) -> Iterator[Run]:
+    """A run that raises is recorded too."""
+    settings, frames = CALLER.get() or (load_settings(**flags), {})
     context = FlowRunContext.get()
     prefect_run_id = str(context.flow_run.id) if context and context.flow_run else None
-    run = start(flow, settings, by, prefect_run_id)
+    connect(flow, settings)
     waiting = f'Waiting for another run of "{settings.name}" to end.'
-    try:
-        with run.workspace.registry.turn(settings.name, on_wait=lambda: report(waiting)):
+    with Workspace(settings).registry.turn(settings.name, on_wait=lambda: report(waiting)):
+        run = _start(flow, settings, by, prefect_run_id)
+        run.frames, run.report = frames, report
+        try:
             yield run
-    except Refused as refusal:
-        finish(run, Outcome(state="refused", message=refusal.message, next=refusal.next_command))
-        raise
-    except Exception as error:
-        message = error.message if isinstance(error, QuorabustError) else type(error).__name__
-        with suppress(QuorabustError), run.workspace.writing() as model:
-            add_once(model.db, t.RunOutcome(run_id=run.id, state="failed", message=message))
-        raise
+        except Refused as refusal:
+            finish(run, Outcome(state="refused", message=refusal.message, next=refusal.next))
+            raise
+        except Exception as error:
+            runs.record_failure(run, error)
+            raise
 
 
 @stage
-def start(flow: str, settings: Settings, by: str | None, prefect_run_id: str | None) -> Run:
+def connect(flow: str, settings: Settings) -> None:
     workspace = Workspace(settings)
     _refuse_a_doomed_home(settings)
-    if flow != "retrain":
-        workspace.require_registry()
-    packages = {"python": platform.python_version(), "quorabust": quorabust.__version__}
-    for name in _PACKAGES:
-        with suppress(PackageNotFoundError):
-            packages[name] = version(name)
-    with workspace.writing() as model:
-        head = model.head
-        kind = kind_of(head) if head and flow != "retrain" else kind_to_train(settings, head)
-        kind.outcomes.check_goal(settings.decision)
-        run = t.Run(
-            model=settings.name,
-            flow=flow,
-            prefect_run_id=prefect_run_id,
-            settings=settings.for_lineage(),
-            packages=packages,
-            **signature(model.db, by),
-        )
-        add(model.db, run)
-        claim_store(model.db, workspace.store)
-        return Run(run.id, settings, kind)
+    if flow == "retrain":
+        workspace.registry.migrate()
+    with workspace.reading():
+        pass  # here, where an outage is waited out
 
 
 def _refuse_a_doomed_home(settings: Settings) -> None:
@@ -93,23 +80,17 @@ def _refuse_a_doomed_home(settings: Settings) -> None:
 
 @stage
 def finish(run: Run, outcome: Outcome) -> Outcome:
-    with run.workspace.writing(outcome.rows_to_label) as model:
-        details = {**outcome.details, "held": views.held_deliveries(model)}
-        outcome = outcome.model_copy(update={"details": details})
-        record = t.RunOutcome(
-            run_id=run.id,
-            state=outcome.state,
-            message=outcome.message,
-            version_id=model.version(outcome.version).id if outcome.version else None,
-            inputs=outcome.inputs,
-            rows_to_label=outcome.rows_to_label,
-        )
-        add_once(model.db, record)
+    outcome = runs.finish(run, outcome)
     title = f"Quorabust {run.settings.name}: {outcome.state.replace('_', ' ')}"
-    publish(title, outcome_text(outcome.as_json()))
+    publish(title, outcome.text(outcome.next.command if outcome.next else None))
     if outcome.state in _WORTH_TELLING and run.settings.webhook_url:
         _notify(run.settings.webhook_url.get_secret_value(), title, run.settings.name, outcome)
     return outcome
+
+
+def publish(title: str, summary: str) -> None:
+    """Indented as code, so that no question or file name in it is rendered as Markdown."""
+    create_markdown_artifact(textwrap.indent(summary, "    "), description=title)
 
 
 def _notify(url: str, title: str, model: str, outcome: Outcome) -> None:

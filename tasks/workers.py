@@ -1,14 +1,11 @@
 """Where mapped tasks run: on threads here, or on Dask. Workers get the store, not the registry."""
 
-import io
-import uuid
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import polars as pl
 from prefect import Task
 from prefect.futures import PrefectFuture
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
@@ -16,8 +13,6 @@ from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 from quorabust.core.chunks import CORES
 from quorabust.core.errors import Unavailable, needing
 from quorabust.core.settings import Settings
-from quorabust.store import Store
-from quorabust.store.base import SCRATCH
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -78,25 +73,3 @@ def workers(settings: Settings) -> Iterator[Workers]:
             yield Workers(runner, 2 * max(threads_there, 1))
         except KilledWorker as error:
             raise Unavailable(f"Dask gave up on a task: {error}") from None
-
-
-@contextmanager
-def scratch(store: Store) -> Iterator[str]:
-    """A prefix for shards, emptied at the end."""
-    prefix = f"{SCRATCH}{uuid.uuid4().hex}/"
-    try:
-        yield prefix
-    finally:
-        for left in list(store.objects(prefix)):
-            store.delete(left.key)
-
-
-def send(store: Store, key: str, rows: pl.DataFrame) -> str:
-    store.write(key, rows.write_ipc(None, compression="lz4").getvalue())
-    return key
-
-
-def receive(store: Store, key: str) -> pl.DataFrame:
-    if (data := store.read(key)) is None:
-        raise Unavailable(f"{key} is not in {store.location}. Do all workers share that store?")
-    return pl.read_ipc(io.BytesIO(data))

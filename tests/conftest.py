@@ -1,12 +1,16 @@
-"""Every test gets an empty folder and no settings. Flows run on one real Prefect server."""
+"""Every test gets an empty folder and no settings.
+
+Flows and tasks run as plain functions. A test that asks for `prefect` runs them on a real server.
+"""
 
 import os
 import secrets
 import shutil
 import tempfile
 import uuid
-from contextlib import ExitStack, chdir, contextmanager
+from contextlib import ExitStack, chdir, contextmanager, nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import psycopg
 import pytest
@@ -66,15 +70,48 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
+class PlainWorkers:
+    def map(self, task, jobs, ahead=0):
+        return map(task, jobs)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def engine():
+    """`engine.is_on` says whether Prefect has a part in running flows and tasks."""
+    from prefect import Flow, Task
+
+    from quorabust.tasks import fan_out, lifecycle
+
+    engine = SimpleNamespace(is_on=False)
+
+    def either(plain, real):
+        return lambda *a, **k: (real if engine.is_on else plain)(*a, **k)
+
+    with pytest.MonkeyPatch.context() as patch:
+        for owner, name, plain in (
+            (Flow, "__call__", lambda self, *a, **k: self.fn(*a, **k)),
+            (Task, "__call__", lambda self, *a, **k: self.fn(*a, **k)),
+            (fan_out, "workers", lambda settings: nullcontext(PlainWorkers())),
+            (lifecycle, "create_markdown_artifact", lambda *a, **k: None),
+        ):
+            patch.setattr(owner, name, either(plain, getattr(owner, name)))
+        yield engine
+
+
 @pytest.fixture(scope="session")
-def prefect():
+def prefect_server():
     services.wait_until(
         lambda: services.answers(f"{os.environ['PREFECT_API_URL']}/health"), "Prefect"
     )
 
 
+@pytest.fixture
+def prefect(prefect_server, engine, monkeypatch):
+    monkeypatch.setattr(engine, "is_on", True)
+
+
 @pytest.fixture(scope="session")
-def templates(prefect, tmp_path_factory):
+def templates(tmp_path_factory):
     """Workspaces that are built once and then copied, since training takes a second or two."""
     first, second = tmp_path_factory.mktemp("first"), tmp_path_factory.mktemp("second")
     with chdir(first):
@@ -105,9 +142,9 @@ def challenger(templates, folder):
 
 
 @pytest.fixture
-def no_waiting(monkeypatch):
+def no_waiting(prefect):
     """Retries follow each other at once."""
-    from quorabust.tasks.stage import RETRY_SECONDS
+    from quorabust.tasks.stages import RETRY_SECONDS
 
     before = list(RETRY_SECONDS)
     RETRY_SECONDS[:] = [0.01] * len(before)

@@ -1,14 +1,12 @@
 """Plain helpers that several test files share."""
 
 import json
-import os
 import sqlite3
 import sys
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from unittest import mock
 
 import httpx
 import numpy as np
@@ -51,8 +49,7 @@ class Result:
 def cli(*words, status=0, text=False, stdin=None, app=APP):
     """Run a command in this process, and check how it exits."""
     arguments = [str(word) for word in words] + ([] if text else ["--json"])
-    with mock.patch.dict(os.environ):
-        result = CliRunner().invoke(app, arguments, input=stdin, catch_exceptions=False)
+    result = CliRunner().invoke(app, arguments, input=stdin, catch_exceptions=False)
     assert status is None or result.exit_code == status, result.output
     return Result(result.exit_code, result.stdout, result.stderr)
 

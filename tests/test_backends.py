@@ -26,8 +26,6 @@ import provision
 import services
 from helpers import cli, pairs, release, save
 
-pytestmark = pytest.mark.usefixtures("prefect")
-
 
 def workspace():
     return Workspace(load_settings())
@@ -112,10 +110,10 @@ def test_gc_removes_only_what_nothing_names(backend, monkeypatch):
 def test_a_run_survives_gc_taking_an_artifact_before_it_is_named(no_waiting, monkeypatch):
     from datetime import timedelta
 
-    from quorabust.tasks import freeze
+    from quorabust.pipeline import freezing
     from quorabust.upkeep.collect import collect_garbage
 
-    put_table, taken = freeze.put_table, []
+    put_table, taken = freezing.put_table, []
 
     def put_then_collect(store, table):
         digest = put_table(store, table)
@@ -123,7 +121,7 @@ def test_a_run_survives_gc_taking_an_artifact_before_it_is_named(no_waiting, mon
             taken.extend(collect_garbage(workspace(), timedelta(0), dry_run=False))
         return digest
 
-    monkeypatch.setattr(freeze, "put_table", put_then_collect)
+    monkeypatch.setattr(freezing, "put_table", put_then_collect)
     assert cli("run", save(pairs()))["state"] == "awaiting_approval"
     assert taken and cli("verify")["ok"]
 
@@ -179,20 +177,20 @@ def test_runs_at_once_make_no_duplicate_version_and_no_role_conflict(backend):
 
 def test_a_freeze_that_is_overtaken_starts_over(monkeypatch):
 
-    from quorabust.tasks import audit, freeze, ingest
+    from quorabust.pipeline import freezing, ingesting
 
     from helpers import sql
 
-    record, overtaken = freeze._record, []
+    record, overtaken = freezing._record, []
 
     def let_another_freeze_first(run, *arguments):
         if not overtaken:
             overtaken.append(True)
-            freeze.freeze.fn(run, audit.audit.fn(run, ingest.ingest.fn(run, ["other.csv"])))
+            freezing.freeze(run, ingesting.audit(run, ingesting.ingest(run, ["other.csv"])))
         return record(run, *arguments)
 
     save(pairs().head(3000), "other.csv")
-    monkeypatch.setattr(freeze, "_record", let_another_freeze_first)
+    monkeypatch.setattr(freezing, "_record", let_another_freeze_first)
     assert "another run froze" in cli("run", save(pairs())).stderr
     assert sql("SELECT number FROM splits") == [(1,), (2,)]
 

@@ -20,7 +20,7 @@ COMMANDS = {
 
 
 @pytest.fixture
-def driver(prefect):
+def driver(prefect_server):
     script = Path(__file__).with_name("crash_driver.py")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen([sys.executable, script], text=True, **pipes) as process:

@@ -1,13 +1,13 @@
 """A real two-worker cluster on loopback, which shares nothing with the flow but MinIO."""
 
 import os
-import pickle
 import signal
 import threading
 
 import polars as pl
 import pytest
 
+from quorabust import Model
 from quorabust.core.settings import load_settings
 from quorabust.registry.workspace import Workspace
 
@@ -17,15 +17,26 @@ from helpers import cli, pairs, save
 FIELD = ("--candidate", "lexical", "--candidate", "embedding")
 
 
-def test_settings_reach_a_worker_without_their_secrets():
-    settings = load_settings(
-        registry_url="postgresql://u:hunter2@db/x",
-        api_key="hunter2",
-        sql={"w": {"url": "sqlite:///hunter2", "query": "SELECT 1"}},
-        seed=7,
-    )
-    sent = pickle.dumps(settings)
-    assert b"hunter2" not in sent and pickle.loads(sent).seed == 7
+def test_nothing_that_is_sent_to_a_worker_holds_a_password_or_a_row(prefect, monkeypatch):
+    import cloudpickle
+    from prefect.context import serialize_context
+
+    from quorabust.tasks.workers import Workers
+
+    sent, submit = [], Workers.map
+
+    def spy(self, task, jobs, ahead=0):
+        sent.append(cloudpickle.dumps((task, jobs, serialize_context())))
+        return submit(self, task, jobs, ahead)
+
+    monkeypatch.setattr(Workers, "map", spy)
+    secrets = {
+        "api_key": "hunter2",
+        "sql": {"w": {"url": "sqlite:///hunter2", "query": "SELECT 1"}},
+    }
+    assert Model(**secrets).run(rows := pairs(2000)).version == 1
+    assert sent and b"hunter2" not in b"".join(sent)
+    assert rows["question1"][0].encode() not in b"".join(sent)
 
 
 @pytest.mark.slow
@@ -35,7 +46,7 @@ def test_a_cluster_gives_one_processs_results_also_when_a_worker_is_killed(
     from distributed import Client, LocalCluster
 
     from quorabust.flows.release import batch_score
-    from quorabust.tasks import encode
+    from quorabust.pipeline import shards
 
     alone = cli("run", save(pairs(3000)), *FIELD)
     cli("run", "pairs.csv", *FIELD[:2])
@@ -43,7 +54,7 @@ def test_a_cluster_gives_one_processs_results_also_when_a_worker_is_killed(
 
     monkeypatch.setenv("QUORABUST_HOME", "spread")
     monkeypatch.setenv("QUORABUST_STORE_URL", s3)
-    monkeypatch.setattr(encode, "SHARD_TEXTS", 1000)
+    monkeypatch.setattr(shards, "SHARD_TEXTS", 1000)
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": 0}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
@@ -73,7 +84,7 @@ def test_a_cluster_gives_one_processs_results_also_when_a_worker_is_killed(
 
 
 @pytest.mark.slow
-def test_one_setting_starts_a_local_cluster(trained, monkeypatch):
+def test_one_setting_starts_a_local_cluster(trained, prefect, monkeypatch):
     monkeypatch.setenv("QUORABUST_DASK", "local")
     assert cli("run", "pairs.csv", "--home", "other")["hash"] == cli("show", 1)["hash"]
 

@@ -9,8 +9,6 @@ from quorabust.core.errors import InputError
 
 from helpers import cli, filled, pairs, rare_duplicates, release, save, sheet, traffic, write
 
-pytestmark = pytest.mark.usefixtures("prefect")
-
 
 def overconfident(noise):
     margin = pairs()["is_duplicate"].to_numpy() - 0.5

@@ -15,7 +15,6 @@ import provision
 import services
 from helpers import cli, pairs, release, save, write
 
-pytestmark = pytest.mark.usefixtures("prefect")
 RETRAIN = ("run", "pairs.csv", "--candidate", "lexical", "--seed", 1)
 SECRET = "hunter2-s3cret"
 
@@ -105,10 +104,10 @@ def test_no_password_shows_anywhere(live, monkeypatch, no_waiting):
 
 
 def test_bad_input_is_not_retried(monkeypatch, no_waiting):
-    from quorabust.tasks import ingest
+    from quorabust.pipeline import ingesting
 
-    calls, take = [], ingest.take_snapshot
-    monkeypatch.setattr(ingest, "take_snapshot", lambda *a: calls.append(1) or take(*a))
+    calls, take = [], ingesting.take_snapshot
+    monkeypatch.setattr(ingesting, "take_snapshot", lambda *a: calls.append(1) or take(*a))
     cli("run", write("a.csv", pairs(100).write_csv() + "short\n"), status=1)
     assert len(calls) == 1
 
@@ -144,7 +143,7 @@ def test_a_workers_temporary_folder_is_never_used_as_home(monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("victim", ["postgres", "minio"])
 @pytest.mark.parametrize("returns", [True, False])
-def test_a_service_that_stops_mid_run(stack_folder, monkeypatch, request, victim, returns):
+def test_a_service_that_stops_mid_run(prefect, stack_folder, monkeypatch, request, victim, returns):
     from quorabust.flows import retrain
 
     ports = {name: services.free_port() for name in ("postgres", "minio")}

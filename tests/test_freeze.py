@@ -168,7 +168,7 @@ def test_a_spent_holdout_gathers_a_successor_and_then_retires_into_train():
 
 def protocol(*words, **options):
     app = new_app("")
-    register(app, freeze_protocol, model=False)
+    register(app, freeze_protocol)
     outputs = ["--out-dir", "roles", "--audit-out", "audit.json", "--split-out", "split.json"]
     return cli(*outputs, *words, app=app, **options)
 

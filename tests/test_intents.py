@@ -15,12 +15,11 @@ from quorabust.kinds.intents.synthetic import generate_intents
 
 from helpers import cli, exported_roles, failed_gates, real_data, release, save, serving, write
 
-pytestmark = pytest.mark.usefixtures("prefect")
 LEXICAL = ("--kind", "intents", "--candidate", "lexical")
 
 
 @pytest.fixture(scope="module")
-def template(prefect, tmp_path_factory):
+def template(tmp_path_factory):
     with chdir(folder := tmp_path_factory.mktemp("intents")):
         cli("run", save(generate_intents(6000), "intents.csv"), *LEXICAL)
         release(1)

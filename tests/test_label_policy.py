@@ -10,7 +10,6 @@ from quorabust.core.label_policy import declare
 
 from helpers import PAIR, cli, exported_roles, pairs, questions, real_data, release, save, write
 
-pytestmark = pytest.mark.usefixtures("prefect")
 STRICTLY = pairs(graded=True).select(*PAIR, is_duplicate=(pl.col("grade") >= 3.6).cast(pl.Int64))
 
 

@@ -2,7 +2,9 @@
 
 import shutil
 import tempfile
+from collections import Counter
 from contextlib import ExitStack, chdir
+from typing import ClassVar
 
 import pytest
 from hypothesis import settings
@@ -23,6 +25,7 @@ def segmented(rows, seed, forum):
 
 class LifeCycle(RuleBasedStateMachine):
     template = None
+    stale_attempts: ClassVar[Counter] = Counter()
 
     def __init__(self):
         super().__init__()
@@ -86,6 +89,29 @@ class LifeCycle(RuleBasedStateMachine):
         target = [] if index is None else ["--to", self.pick(index)]
         self.went_live(cli("rollback", *target, status=None))
 
+    @rule(action=st.sampled_from(["promote", "rollback"]))
+    def try_a_version_that_has_just_gone_stale(self, action):
+        """An approved refit, or the version that it replaced, after one more change of policy."""
+        cuts = [2.5, 3.0] if self.today["cut"] == 3.0 else [3.0, 2.5]
+        before = self.live
+        self.change_policy(cuts[0])
+        self.note(refit := cli("recalibrate", status=None))
+        if (
+            refit["state"] != "awaiting_approval"
+            or cli("approve", refit["version"], status=None).status
+        ):
+            return
+        self.approved.add(target := refit["version"])
+        if action == "rollback":
+            self.went_live(cli("promote", target, status=None))
+            target = before
+        else:
+            self.change_policy(cuts[1])
+        if self.fitted_for[target] != self.today:
+            self.stale_attempts[action] += 1
+            words = ["promote", target] if action == "promote" else ["rollback", "--to", target]
+            assert "was calibrated" in cli(*words, status=3)["error"]
+
     @invariant()
     def one_version_is_live_and_staleness_is_as_modelled(self):
         versions = cli("list")["versions"]
@@ -99,14 +125,15 @@ class LifeCycle(RuleBasedStateMachine):
 @pytest.mark.parametrize(
     "examples", [pytest.param(4, marks=pytest.mark.slow), pytest.param(30, marks=pytest.mark.soak)]
 )
-def test_no_version_is_ever_promoted_while_stale(prefect, folder, examples):
+def test_no_version_is_ever_promoted_while_stale(folder, examples):
     save(segmented(4000, 0, MIXES["mostly forum"]).drop("is_duplicate"))
     for mix, forum in MIXES.items():
         save(segmented(1000, 1, forum).select(*PAIR, "segment"), f"{mix}.csv")
     cli("label-policy", "set", "graded", "--positive-at", 3)
     cli("run", "pairs.csv")
     release(1)
-    LifeCycle.template = folder
+    LifeCycle.template, LifeCycle.stale_attempts = folder, Counter()
     run_state_machine_as_test(
         LifeCycle, settings=settings(max_examples=examples, stateful_step_count=16)
     )
+    assert LifeCycle.stale_attempts.keys() == {"promote", "rollback"}

@@ -13,8 +13,6 @@ from quorabust.promotion import integrity, quality
 
 from helpers import artifact_path, cli, damage, open_gates, pairs, release, save, sql, write
 
-pytestmark = pytest.mark.usefixtures("prefect")
-
 
 def failed(result):
     return [gate["gate"] for gate in result["gates"] if gate["verdict"] == "fail"]

@@ -27,7 +27,6 @@ from helpers import (
     write,
 )
 
-pytestmark = pytest.mark.usefixtures("prefect")
 COOKING = pairs(2500, topic="cooking")
 
 

@@ -26,12 +26,11 @@ from helpers import (
     write,
 )
 
-pytestmark = pytest.mark.usefixtures("prefect")
 RANKINGS, SCORES = ("--kind", "rankings"), ["bm25", "similarity"]
 
 
 @pytest.fixture(scope="module")
-def template(prefect, tmp_path_factory):
+def template(tmp_path_factory):
     with chdir(folder := tmp_path_factory.mktemp("rankings")):
         rows = save(generate_rankings(1000), "results.csv")
         cli("run", rows, *RANKINGS, "--external-version", "v1")

@@ -34,7 +34,7 @@ ASSETS = sorted((ROOT / "tests/assets").glob("*.zip"))
 
 
 @pytest.mark.parametrize("asset", ASSETS, ids=lambda path: path.stem)
-def test_a_released_workspace_and_bundle_still_work(prefect, asset):
+def test_a_released_workspace_and_bundle_still_work(asset):
     with zipfile.ZipFile(asset) as archive:
         archive.extractall()
     assert cli("verify")["ok"] and (cli("status")["live"], cli("status")["stale"]) == (1, [])
@@ -66,7 +66,7 @@ def test_a_released_workspace_and_bundle_still_work(prefect, asset):
     assert all(questions(before[role]) <= questions(after[role]) for role in before)
 
 
-def test_format_2_keeps_its_evidence_its_deliveries_and_its_map_for_repeats(prefect, monkeypatch):
+def test_format_2_keeps_its_evidence_its_deliveries_and_its_map_for_repeats(monkeypatch):
     with zipfile.ZipFile(ASSETS[1]) as archive:
         archive.extractall()
     monkeypatch.setenv("QUORABUST_NAME", "traffic")

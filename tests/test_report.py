@@ -28,7 +28,7 @@ def page():
         browser.close()
 
 
-def test_the_report_works_offline_at_any_width_and_text_stays_text(prefect, request):
+def test_the_report_works_offline_at_any_width_and_text_stays_text(request):
     def hostile(rows):
         return rows.with_columns(pl.col("question1") + HOSTILE, segment=pl.lit(f"{HOSTILE}|"))
 

@@ -14,8 +14,6 @@ import quorabust
 from helpers import ROLES, cli, exported_roles, pairs, questions, real_data, save, sql, write
 from services import wait_until
 
-pytestmark = pytest.mark.usefixtures("prefect")
-
 
 def test_a_run_leaves_a_version_awaiting_approval_with_its_lineage(trained):
     shown = cli("show", 1)
@@ -37,7 +35,8 @@ def test_a_run_leaves_a_version_awaiting_approval_with_its_lineage(trained):
     assert cli("status")["next"] == "quorabust approve 1"
 
 
-def test_prefect_has_the_flow_its_tasks_and_its_summary(trained):
+def test_prefect_has_the_flow_its_tasks_and_its_summary(prefect):
+    cli("run", save(pairs(2000)))
     run_id = cli("show", 1)["run"]["prefect_run_id"]
     api = httpx.Client(base_url=os.environ["PREFECT_API_URL"])
     assert api.get(f"/flow_runs/{run_id}").json()["state_type"] == "COMPLETED"
@@ -192,7 +191,7 @@ def test_every_reading_command_prints_text(challenger):
         assert expected in cli(*words, text=True).stdout
 
 
-def test_the_demo_tells_its_story_and_touches_no_other_workspace(monkeypatch):
+def test_the_demo_tells_its_story_and_touches_no_other_workspace(prefect, monkeypatch):
     monkeypatch.setenv("QUORABUST_REGISTRY_URL", "sqlite:///team.db")
     result = cli("demo")
     _, stale, refitted = result["holdout"].values()
@@ -200,7 +199,7 @@ def test_the_demo_tells_its_story_and_touches_no_other_workspace(monkeypatch):
     before, after = result["truth"].values()
     assert after["ece"] < 0.025 and stale["ece_low"] < before["ece"] < stale["ece_high"]
     assert "query mix" in result["refusal"]
-    assert not Path("team.db").exists()
+    assert not Path("team.db").exists() and os.environ["QUORABUST_REGISTRY_URL"]
 
 
 def test_the_chinese_pairs_reach_their_quality():

@@ -16,7 +16,6 @@ from quorabust.neural.network import Network, read_tokenizer
 
 from helpers import PAIR, cli, failed_gates, pairs, save, sql, write
 
-pytestmark = pytest.mark.usefixtures("prefect")
 WITHOUT = (
     "import sys; sys.modules[sys.argv.pop(1)] = None; from quorabust.cli.main import main; main()"
 )

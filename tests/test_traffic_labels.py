@@ -25,8 +25,6 @@ from helpers import (
     write,
 )
 
-pytestmark = pytest.mark.usefixtures("prefect")
-
 
 def strictly(rows, seed):
     return pairs(rows, seed, graded=True).select(*PAIR, is_duplicate=(pl.col("grade") >= 4) * 1)

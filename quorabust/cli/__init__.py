@@ -1,1 +1,1 @@
-"""The command line. Heavy libraries are imported by the commands that need them."""
+"""The command line: it parses, calls `Model`, and renders. Its help is `Model`'s own."""

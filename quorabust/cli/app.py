@@ -3,19 +3,19 @@
 import inspect
 import json
 import logging
-import os
 import re
 import shlex
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
+from quorabust.api.model import Model
 from quorabust.core.errors import InputError, QuorabustError, Refused
+from quorabust.core.results import Result
 
 VersionNumber = Annotated[int, Argument(metavar="VERSION", help="A version's number.")]
 Sources = Annotated[
@@ -38,13 +38,6 @@ _JSON = Annotated[bool, Option("--json", help="Print one JSON object.")]
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-@dataclass(frozen=True)
-class Reply:
-    data: dict[str, Any]
-    text: str
-    exit_status: int = 0
-
-
 def new_app(help: str) -> typer.Typer:
     return typer.Typer(
         help=help, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -52,54 +45,65 @@ def new_app(help: str) -> typer.Typer:
 
 
 def register(
-    app: typer.Typer, function: Callable[..., Reply], name: str | None = None, model: bool = True
+    app: typer.Typer, function: Callable[..., Result | tuple[Result, int]], name: str | None = None
 ) -> None:
-    """Add `--json`, and for a command about a `model`, the options that say which and where."""
-    common = _COMMON if model else {}
+    """Add `--json`. A command that takes a `model` gets the options that say which, and where.
+
+    It returns a result, and beside it an exit status if the result's own won't do.
+    """
+    own = dict(inspect.signature(function).parameters)
+    common = _COMMON if own.pop("model", None) else {}
 
     def command(as_json: bool, **arguments: Any) -> None:
-        where = ""
-        for option in common:
-            if (value := arguments.pop(option)) is not None:
-                os.environ[f"QUORABUST_{option.upper()}"] = str(value)
-                where += "" if option == "name" else f" --{option} {shlex.quote(str(value))}"
-        raise typer.Exit(_perform(lambda: function(**arguments), as_json, where))
+        flags = {option: arguments.pop(option) for option in common}
+        where = "".join(
+            f" --{o} {shlex.quote(str(v))}" for o, v in flags.items() if v and o != "name"
+        )
+
+        def work() -> Result | tuple[Result, int]:
+            return function(Model(**flags), **arguments) if common else function(**arguments)
+
+        raise typer.Exit(_perform(work, as_json, where))
 
     keyword = inspect.Parameter.KEYWORD_ONLY
     parameters = [
-        *inspect.signature(function).parameters.values(),
+        *own.values(),
         *(inspect.Parameter(o, keyword, default=None, annotation=a) for o, a in common.items()),
         inspect.Parameter("as_json", keyword, default=False, annotation=_JSON),
     ]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    app.command(name or function.__name__.replace("_", "-"), help=function.__doc__)(command)
+    about = function.__doc__ or getattr(Model, function.__name__).__doc__.partition("\n")[0]
+    app.command(name or function.__name__.replace("_", "-"), help=about)(command)
 
 
-def _perform(work: Callable[[], Reply], as_json: bool, where: str) -> int:
+def _perform(work: Callable[[], Result | tuple[Result, int]], as_json: bool, where: str) -> int:
     """`where` is the flags that a suggested command needs, to reach the same workspace."""
     _show_progress()
     try:
         reply = work()
     except OSError as error:
         file = f"{error.filename}: " if error.filename else ""
-        return _fail(QuorabustError(f"{file}{error.strerror or error}."), as_json)
+        return _fail(QuorabustError(f"{file}{error.strerror or error}."), as_json, where)
     except QuorabustError as error:
-        error.next_command = error.next_command and error.next_command + where
-        return _fail(error, as_json)
-    if step := reply.data.get("next"):
-        text = reply.text + where if reply.text.endswith(step) else reply.text
-        reply = Reply({**reply.data, "next": step + where}, text, reply.exit_status)
-    output = json.dumps(reply.data, allow_nan=False) if as_json else harmless(reply.text)
+        return _fail(error, as_json, where)
+    result, status = reply if isinstance(reply, tuple) else (reply, reply.exit_status)
+    if as_json:
+        data = result.as_json()
+        data |= {"next": data["next"] + where} if data.get("next") else {}
+        output = json.dumps(data, allow_nan=False)
+    else:
+        output = harmless(result.text(f"{result.suggestion}{where}" if result.suggestion else None))
     sys.stdout.write(f"{output}\n")  # in one piece, so that `| head` breaks no pipe
-    return reply.exit_status
+    return status
 
 
-def _fail(error: QuorabustError, as_json: bool) -> int:
-    print(harmless(str(error)), file=sys.stderr)
+def _fail(error: QuorabustError, as_json: bool, where: str) -> int:
+    print(harmless(f"{error}{where if error.next else ''}"), file=sys.stderr)
     if as_json:
         state = {"state": "refused"} if isinstance(error, Refused) else {}
-        print(json.dumps({"error": error.message, "next": error.next_command, **state}))
+        step = f"{error.next}{where}" if error.next else None
+        print(json.dumps({"error": error.message, "next": step, **state}))
     return error.exit_status
 
 

@@ -1,126 +1,105 @@
-"""Commands that score rows or read a user's file, with no flow."""
+"""Commands that score rows, and those for anyone's file of scores and labels."""
 
-from dataclasses import asdict, replace
+import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
-from quorabust.cli.app import ColumnFlags, Reply, Sources, column_mapping
-from quorabust.cli.inputs import (
-    ExternalFlag,
-    KindFlag,
-    OptionalSources,
-    PinFlags,
-    look_up_kind,
-    pinned,
-)
-from quorabust.cli.startup import importing
+from quorabust.api.model import Model
+from quorabust.cli.app import ColumnFlags, Sources, column_mapping
 from quorabust.core.errors import InputError
-from quorabust.core.settings import load_settings
-from quorabust.presentation import paragraphs, table
+from quorabust.core.results import Result
+from quorabust.core.settings import DecisionSettings, Method, Objective
+from quorabust.results.actions import Done
 
-if TYPE_CHECKING:
-    from quorabust.versions.flips import Flips
-
-_LISTED = 6
+ScoreFile = Annotated[
+    str,
+    Argument(
+        metavar="FILE", help="Columns score and label; optional weight and group. - is stdin."
+    ),
+]
 
 
 def predict(
+    model: Model,
     sources: Sources,
     out: Annotated[str, Option(metavar="FILE", help="A .csv or .parquet file, here or in S3.")],
     version: Annotated[int | None, Option(help="By default, the live version.")] = None,
     threshold: Annotated[float | None, Option(help="Instead of the version's own.")] = None,
     bundle: Annotated[Path | None, Option(help="Score with a bundle, and no registry.")] = None,
     column: ColumnFlags = None,
-) -> Reply:
-    """Score rows: their own columns, then the probability, the decision and any error."""
-    with importing():
-        from rich.console import Console
-        from rich.progress import BarColumn, Progress, TimeElapsedColumn
+) -> Result:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
-        from quorabust.data.reader import estimate_rows
-        from quorabust.data.sources import open_sources
-        from quorabust.versions.batch import score_sources
-        from quorabust.versions.loading import from_bundle, from_registry
-
-    settings = load_settings(input={"columns": column_mapping(column)})
-    predictor = from_bundle(bundle, version) if bundle else from_registry(settings, version)
     console = Console(stderr=True)
-    columns = (BarColumn(), "{task.completed:,.0f} rows", TimeElapsedColumn())
-    progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-    with open_sources(sources, settings) as opened, progress:
-        total = sum(estimate_rows(s) or 0 for s in opened) if console.is_terminal else 0
-        bar = progress.add_task("", total=total or None)
-        summary = score_sources(
-            predictor, opened, settings.input, out, threshold, lambda n: progress.advance(bar, n)
+    parts = (BarColumn(), "{task.completed:,.0f} rows", TimeElapsedColumn())
+    with Progress(
+        *parts, console=console, transient=True, disable=not console.is_terminal
+    ) as shown:
+        bar = shown.add_task("", total=None)
+
+        def advance(rows: int, total: int | None) -> None:
+            shown.update(bar, advance=rows, total=total)
+
+        return model.predict(
+            sources,
+            out,
+            version=version,
+            threshold=threshold,
+            bundle=bundle,
+            columns=column_mapping(column),
+            progress=advance if console.is_terminal else None,
         )
-    return Reply(asdict(summary), str(summary))
 
 
-def flips_on(
-    traffic: list[str], first: int, second: int, columns: dict[str, str] | None
-) -> "Flips":
-    with importing():
-        from quorabust.data.sources import open_sources
-        from quorabust.mix.sample import traffic_rows
-        from quorabust.versions.flips import count_flips
-        from quorabust.versions.loading import from_registry
+def serve(
+    model: Model,
+    bundle: Annotated[Path | None, Option(help="Serve a bundle, with no registry.")] = None,
+    host: Annotated[str, Option(help="Any but loopback needs QUORABUST_API_KEY.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535)] = 8000,
+) -> Result:
+    """Serve the live version over HTTP, and follow promotions and rollbacks."""
+    from quorabust.serving import server
 
-    settings = load_settings(input={"columns": columns})
-    a, b = from_registry(settings, first), from_registry(settings, second)
-    if len({a.kind.external_version, b.kind.external_version} - {None}) > 1:
-        raise InputError(
-            "These versions read scores of different external versions; no file has both."
-        )
-    kind = replace(a.kind, features=tuple({*(a.kind.features or ()), *(b.kind.features or ())}))
-    with open_sources(traffic, settings) as sources:
-        return count_flips(a, b, traffic_rows(sources, kind, settings.input))
+    return Stopped(url=server.serve(model.settings, bundle, host, port), message="Stopped.")
 
 
-def audit(
-    sources: OptionalSources = None,
-    kind: KindFlag = None,
-    strict: Annotated[bool, Option("--strict", help="Fail at any unusable row.")] = False,
-    set_aside: Annotated[
-        Path | None, Option(metavar="FILE", help="Write the rows that would not be used, as CSV.")
-    ] = None,
+class Stopped(Done):
+    url: str
+
+
+def threshold(
+    file: ScoreFile,
+    objective: Annotated[Objective | None, Option(help="By default, f1.")] = None,
+    beta: Annotated[float | None, Option(help="For fbeta.")] = None,
+    false_positive_cost: float | None = None,
+    false_negative_cost: float | None = None,
+    thresholds: Annotated[str | None, Option(help="Try only these, as in 0.3,0.5,0.8.")] = None,
+    precision_at_least: Annotated[float | None, Option(help="Promise it on new data.")] = None,
+    recall_at_least: Annotated[float | None, Option(help="Promise it on new data.")] = None,
+    false_negative_rate_at_most: Annotated[float | None, Option(help="Promise it.")] = None,
+    confidence: Annotated[float | None, Option(help="Of a promise; by default, 0.95.")] = None,
+    review_cost: Annotated[float | None, Option(help="Of sending a row to a person.")] = None,
     column: ColumnFlags = None,
-    pin: PinFlags = None,
-    external_version: ExternalFlag = None,
-) -> Reply:
-    """Check labelled rows as `run` would, recording nothing. Exit 1 if `run` would stop."""
-    with importing():
-        from quorabust.data.sources import open_sources
-        from quorabust.data.tables import write_csv
-        from quorabust.datasets.audit import audit_snapshot
-        from quorabust.datasets.snapshot import take_snapshot
-        from quorabust.registry.frozen import kind_to_train
+) -> Result:
+    """Print the best threshold. Positive means score >= threshold."""
+    goal = {k: v for k, v in locals().items() if k in DecisionSettings.model_fields}
+    try:
+        listed = None if thresholds is None else [float(word) for word in thresholds.split(",")]
+    except ValueError:
+        raise InputError(f"--thresholds {thresholds}: expected numbers, as in 0.3,0.5.") from None
+    found = Model().threshold(file, thresholds=listed, columns=column_mapping(column), **goal)
+    for note in found.notes:
+        logging.getLogger("quorabust").info(note)
+    return found
 
-    names, pins = pinned(sources, pin)
-    settings = load_settings(
-        kind=kind,
-        audit={"strict": strict or None},
-        input={"columns": column_mapping(column), "pins": pins},
-        external={"version": external_version},
-    )
-    reads = kind_to_train(settings, None) if kind else look_up_kind(settings, retraining=True)
-    with open_sources(names, settings) as opened:
-        if set_aside and any(source.is_at(str(set_aside)) for source in opened):
-            raise InputError(f"{set_aside} is also the input; name another file.")
-        result = audit_snapshot(take_snapshot(opened, reads, settings.input), reads)
-    if set_aside:
-        write_csv(result.set_aside, set_aside)
-    report = result.report
-    facts = report.model_dump(exclude={"findings"})
-    facts["label_counts"] = [f"{label}: {n:,}" for label, n in report.label_counts.items()]
-    for name in ("label_counts", "features"):
-        if len(facts[name]) > _LISTED:
-            facts[name] = [*facts[name][:_LISTED], f"and {len(facts[name]) - _LISTED:,} more"]
-    stop = report.why_stop(settings.audit)
-    text = paragraphs(
-        table([], ([name.replace("_", " "), value] for name, value in facts.items())),
-        "\n".join(f"{f.check} ({f.effect}): {f}" for f in report.findings),
-        stop,
-    )
-    return Reply({**report.model_dump(mode="json"), "error": stop}, text, 1 if stop else 0)
+
+def calibrate(
+    file: ScoreFile,
+    method: Method = "auto",
+    out: Annotated[Path | None, Option(metavar="FILE", help="Save the map as JSON.")] = None,
+    column: ColumnFlags = None,
+) -> Result:
+    return Model().calibrate(file, method, out=out, columns=column_mapping(column))

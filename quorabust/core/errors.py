@@ -3,19 +3,21 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from quorabust.core.steps import Step
+
 
 class QuorabustError(Exception):
     """Shown as one message with no traceback."""
 
     exit_status = 1
 
-    def __init__(self, message: str, next_command: str | None = None) -> None:
+    def __init__(self, message: str, next: Step | None = None) -> None:
         super().__init__(message)
         self.message = message
-        self.next_command = next_command
+        self.next = next
 
     def __str__(self) -> str:
-        return f"{self.message}\nRun: {self.next_command}" if self.next_command else self.message
+        return f"{self.message}\nRun: {self.next}" if self.next else self.message
 
 
 class InputError(QuorabustError, ValueError):
@@ -43,6 +45,6 @@ def needing(extra: str, purpose: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise QuorabustError(
-            f"{purpose} needs the {extra} extra: {error.name} is not installed.",
-            f"pip install '.[{extra}]'  # in your clone of Quorabust",
+            f"{purpose} needs the {extra} extra: {error.name} is not installed.\n"
+            f"Run: pip install '.[{extra}]'  # in your clone of Quorabust"
         ) from None

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from quorabust.core.errors import QuorabustError
+from quorabust.core.errors import InputError, QuorabustError
 
 PARTIAL_SUFFIX = ".partial"
 
@@ -32,3 +32,9 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
 def write_file(path: Path, data: bytes) -> None:
     with atomic_write(path) as file:
         file.write(data)
+
+
+def refuse_to_overwrite(*paths: Path) -> None:
+    for path in paths:
+        if path.exists():
+            raise InputError(f"{path} exists, and is not overwritten; remove it or name another.")

@@ -289,10 +289,10 @@ def load_settings(config: str | Path | None = None, **flags: Any) -> Settings:
     except ValidationError as error:
         problems = " ".join(map(_explain, error.errors(include_input=False)))
         raise InputError(f"{problems} (From {path}, the environment or a flag.)") from None
-    return _anchored(settings)
+    return anchored(settings)
 
 
-def _anchored(settings: Settings) -> Settings:
+def anchored(settings: Settings) -> Settings:
     """With absolute locations, so that they mean the same after a change of folder."""
     found: dict[str, object] = {"home": settings.home.expanduser().resolve()}
     if settings.store_url and "://" not in settings.store_url:

@@ -32,7 +32,7 @@ class Batch:
 def read_batches(
     source: Source, columns: Columns, settings: InputSettings, size: int = BATCH_ROWS
 ) -> Generator[Batch, None, None]:
-    read = _parquet if source.format == "parquet" else _records
+    read = {"parquet": _parquet, "frame": _frame}.get(source.format, _records)
     empty = True
     try:
         for lines, original, positions in read(source, columns, settings, size):
@@ -47,7 +47,7 @@ def read_batches(
 
 def estimate_rows(source: Source) -> int | None:
     """Good enough for a progress bar."""
-    if source.format == "xlsx":
+    if source.format in ("xlsx", "frame"):
         return None
     if source.format == "parquet":
         with suppress(pl.exceptions.PolarsError):  # reading it will say what is wrong
@@ -118,6 +118,15 @@ def _parquet(
             yield pl.int_range(start + 1, start + 1 + len(part), eager=True), part, positions
     except pl.exceptions.PolarsError as error:
         raise InputError(f"{source.name} can't be read as Parquet: {error}") from None
+
+
+def _frame(source: Source, columns: Columns, settings: InputSettings, size: int) -> Iterator[_Part]:
+    assert source.lines is not None
+    header = [column.name for column in source.columns]
+    positions = columns.locate(header, settings.columns, source.name)
+    table = pl.DataFrame(list(map(pl.Series.alias, source.columns, _distinct(header))))
+    for start in range(0, len(table), size):
+        yield source.lines.slice(start, size), table.slice(start, size), positions
 
 
 def _as_text(column: pl.Series, source: Source) -> pl.Series:

@@ -2,20 +2,27 @@
 
 import glob
 import gzip
+import hashlib
 import json
 import shutil
 import sys
 import tempfile
 import uuid
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 from pathlib import Path, PurePosixPath
 
+import polars as pl
+
+from quorabust.core.digests import Digest, digest_of, fingerprint
 from quorabust.core.errors import InputError
 from quorabust.core.settings import Settings
 
+FRAME = "<frame"
 _BINARY_FORMATS = {".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx"}
 _FORMATS = {**_BINARY_FORMATS, ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
 
@@ -25,16 +32,46 @@ class Source:
     name: str
     path: Path
     format: str
+    # Of a frame: its columns, whose names may repeat, and the number of each row.
+    columns: Sequence[pl.Series] = ()
+    lines: pl.Series | None = None
 
     @property
     def unit(self) -> str:
         """What a position in this source is called."""
-        return "row" if self.format in _BINARY_FORMATS.values() else "line"
+        return "row" if self.format in ("frame", *_BINARY_FORMATS.values()) else "line"
 
     def is_at(self, name: str) -> bool:
         """Whether writing there would overwrite this source."""
         path = Path(name).expanduser()
-        return name == self.name or (path.exists() and path.samefile(self.path))
+        return name == self.name or (
+            path.exists() and not self.columns and path.samefile(self.path)
+        )
+
+    def digest(self) -> Digest:
+        if self.lines is not None:
+            parts = (
+                each.to_frame().write_ipc(None).getvalue() for each in (self.lines, *self.columns)
+            )
+            return fingerprint(*map(digest_of, parts))
+        with self.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def frame_source(name: str, columns: list[pl.Series], skip_blank_rows: bool = True) -> Source:
+    """A row with nothing in it is skipped, as a blank line is."""
+    if not columns:
+        raise InputError(f"{name} has no columns.")
+    lines = pl.int_range(1, len(columns[0]) + 1, eager=True)
+    if skip_blank_rows and (kept := reduce(or_, map(_is_filled, columns))).sum() < len(lines):
+        lines, columns = lines.filter(kept), [column.filter(kept) for column in columns]
+    return Source(name, Path(), "frame", columns, lines)
+
+
+def _is_filled(column: pl.Series) -> pl.Series:
+    if column.dtype == pl.String:
+        return column.str.contains(r"\S").fill_null(False)
+    return (column.fill_nan(None) if column.dtype.is_float() else column).is_not_null()
 
 
 def check_names(names: Sequence[str]) -> None:
@@ -56,14 +93,19 @@ def is_plain_file(name: str) -> bool:
 
 
 @contextmanager
-def open_sources(names: Sequence[str], settings: Settings) -> Iterator[list[Source]]:
+def open_sources(
+    names: Sequence[str], settings: Settings, frames: Mapping[str, Source] | None = None
+) -> Iterator[list[Source]]:
+    """`frames` has those of the names that stand for rows in memory."""
     check_names(names)
     if not names:
         raise InputError("Name at least one source.")
     with tempfile.TemporaryDirectory(prefix="quorabust-") as folder:
         scratch = Path(folder)
-        files = dict(file for name in names for file in _fetch(name, settings, scratch))
-        yield [_unpacked(name, path, scratch) for name, path in files.items()]
+        on_disk = [name for name in names if name not in (frames or {})]
+        files = dict(file for name in on_disk for file in _fetch(name, settings, scratch))
+        in_memory = [(frames or {})[name] for name in names if name not in on_disk]
+        yield [*(_unpacked(name, path, scratch) for name, path in files.items()), *in_memory]
 
 
 def _fetch(name: str, settings: Settings, scratch: Path) -> Iterator[tuple[str, Path]]:
@@ -75,6 +117,8 @@ def _fetch(name: str, settings: Settings, scratch: Path) -> Iterator[tuple[str, 
         from quorabust.store.decision_log import DecisionLog
 
         yield name, _as_json_lines(DecisionLog(settings).recent_traffic(), scratch)
+    elif name.startswith(FRAME):
+        raise InputError("A flow takes the names of sources. Give a frame to quorabust.Model().")
     elif name == "-":
         with (scratch / "stdin").open("wb") as file:
             shutil.copyfileobj(sys.stdin.buffer, file)

@@ -1,13 +1,12 @@
 """What an audit reports."""
 
-from pydantic import BaseModel
-
 from quorabust.core.digests import Digest
 from quorabust.core.errors import InputError
+from quorabust.core.results import Fields
 from quorabust.core.settings import AuditSettings
 
 
-class Place(BaseModel, frozen=True):
+class Place(Fields):
     source: str
     unit: str
     line: int
@@ -17,7 +16,7 @@ class Place(BaseModel, frozen=True):
         return f"{self.source}, {self.unit} {self.line:,}"
 
 
-class Finding(BaseModel, frozen=True):
+class Finding(Fields):
     """`places` holds the first few of `rows`."""
 
     check: str
@@ -36,7 +35,7 @@ class Finding(BaseModel, frozen=True):
         return f"{sentence} {self.rows - 1:,} more {rows} like it ({unit} {lines}{more})."
 
 
-class AuditReport(BaseModel, frozen=True):
+class AuditReport(Fields):
     snapshot: Digest
     rows: int
     usable_rows: int

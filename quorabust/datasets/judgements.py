@@ -1,6 +1,5 @@
 """Which policy each row was judged under, and so which labels count today."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ import polars as pl
 from quorabust.core.digests import Digest
 from quorabust.core.errors import InputError
 from quorabust.core.label_policy import LabelPolicy, named
+from quorabust.core.steps import Step
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class Policies:
 
     declared: Sequence[LabelPolicy]
     used: Sequence[LabelPolicy] = ()
+    model: str = "default"
 
     @property
     def current(self) -> LabelPolicy:
@@ -29,7 +30,7 @@ class Policies:
             raise InputError(
                 f'Rows are marked with label policy "{name}", but this model has only: {known}. '
                 "Declare each policy in turn, today's last.",
-                f"quorabust label-policy set {shlex.quote(name)}",
+                Step("set_label_policy", {"policy": name}, model=self.model),
             )
         return policy.digest
 
@@ -80,7 +81,12 @@ def with_outcome(rows: pl.DataFrame, policies: Policies) -> pl.DataFrame:
     if cut is None and rows["graded"].any():
         raise InputError(
             "The rows have grades, and the label policy doesn't say which grades are positive.",
-            f"quorabust label-policy set {shlex.quote(policies.current.name)} --positive-at GRADE",
+            Step(
+                "set_label_policy",
+                {"policy": policies.current.name},
+                ("positive_at",),
+                policies.model,
+            ),
         )
     lowest = pl.when(pl.col("graded")).then(pl.lit(cut, pl.Float64)).otherwise(1.0)
     return rows.with_columns(positive=pl.col("label") >= lowest, current=policies.counts_today())

@@ -77,9 +77,13 @@ def _check(query: Query, kind: Kind) -> None:
     for name, values in {**lists, **query.optional_texts}.items():
         if len(values) != count:
             raise InputError(f"{kind.texts[0]} has {count} values, and {name} has {len(values)}.")
-    if kind.external_version and query.external_version not in (None, kind.external_version):
+    check_external_version(kind, query.external_version)
+
+
+def check_external_version(kind: Kind, declared: str | None) -> None:
+    if kind.external_version and declared not in (None, kind.external_version):
         raise InputError(
-            f'These scores are from external version "{query.external_version}", and this version '
+            f'These scores are from external version "{declared}", and this version '
             f'is calibrated for "{kind.external_version}".'
         )
 

@@ -3,7 +3,7 @@
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, computed_field
+from pydantic import BaseModel, Field, computed_field
 
 from quorabust.core.arrays import Ints, Sample
 from quorabust.core.settings import GateSettings
@@ -27,7 +27,7 @@ class Finding(BaseModel, frozen=True):
     value: float | None = None
     low: float | None = None
     high: float | None = None
-    since: int | None = None
+    since: int | None = Field(default=None, exclude=True)
 
     @computed_field  # type: ignore[prop-decorator]
     @property

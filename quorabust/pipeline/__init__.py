@@ -1,1 +1,1 @@
-"""The stages' rules about traffic and its labels, as plain functions that need no Prefect."""
+"""The stages' rules, as plain functions that need no Prefect."""

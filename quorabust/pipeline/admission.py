@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from quorabust.core.digests import Digest
 from quorabust.core.errors import Refused
 from quorabust.core.roles import MIN_COMPONENTS
 from quorabust.data.features import feature_names
@@ -23,8 +24,10 @@ from quorabust.pipeline.given import (
 from quorabust.pipeline.requests import answered_request, in_pool, open_request
 from quorabust.pipeline.run import Run
 from quorabust.registry import schema as t
+from quorabust.registry.deliveries import held
 from quorabust.registry.frozen import load_ledger
-from quorabust.registry.model_state import ModelState
+from quorabust.registry.life_cycle import ModelState
+from quorabust.results.outcome import Outcome
 from quorabust.versions.predictor import Predictor
 
 _MOSTLY = 0.9
@@ -132,7 +135,7 @@ def _require_some_new_questions(run: Run, model: ModelState, rows: pl.DataFrame)
             f"{shared:,} of the {len(rows):,} given rows share a question with training data, "
             f"which leaves {len(rows) - shared:,}: too few to refit on. If traffic is like that, "
             "check it, and label the rows that are asked for.",
-            model.command("check TRAFFIC"),
+            model.step("check", "traffic"),
         )
 
 
@@ -169,3 +172,36 @@ def _test_arrivals(run: Run, model: ModelState, rows: pl.DataFrame) -> Finding:
         if found.verdict != "fail":
             break
     return found
+
+
+def _batch(run: Run, audit_key: Digest, policy: str | None) -> Batch:
+    with run.workspace.reading() as model:
+        audit = model.db.get_one(t.Audit, audit_key)
+        rows = get_table(run.workspace.store, audit.usable)
+        return Batch(rows, audit.ingest.sources, audit.ingest.snapshot_digest, policy)
+
+
+def admit(run: Run, audit_key: Digest, policy: str | None) -> Admitted:
+    admitted = admit_for_refit(run, _batch(run, audit_key, policy))
+    run.report(f"labels: {admitted.rows:,} are new. {admitted.finding.sentence}")
+    return admitted
+
+
+def screen(run: Run, audit_key: Digest, policy: str | None) -> Outcome | None:
+    """An outcome, if these very sources have brought a delivery that waits for a person."""
+    with run.workspace.reading() as model:
+        snapshot = model.db.get_one(t.Ingest, audit_key).snapshot_digest
+        is_news = model.head and model.head.audit.ingest.snapshot_digest != snapshot
+    if is_news and (finding := screen_arrivals(run, _batch(run, audit_key, policy))):
+        run.report(f"arrivals: {finding.sentence}")
+    with run.workspace.reading() as model:
+        delivery = next((each for each in held(model) if each.snapshot == snapshot), None)
+        if delivery is None:
+            return None
+        message = (
+            f"The {delivery.rows:,} new rows are held as delivery {delivery.id}, and are in no "
+            f"role. {delivery.held_for} They may be today's truth (current), a biased feed that "
+            "can still teach (train), or a broken export (none). Only a person knows."
+        )
+        step = model.step("use_delivery", "use", delivery=delivery.id)
+        return Outcome(state="refused", message=message, next=step)

@@ -26,7 +26,7 @@ from quorabust.pipeline.requests import open_request
 from quorabust.pipeline.run import Run
 from quorabust.registry import schema as t
 from quorabust.registry.deliveries import record_evidence
-from quorabust.registry.model_state import ModelState
+from quorabust.registry.life_cycle import ModelState
 from quorabust.registry.records import add, add_once
 from quorabust.versions.predictor import Predictor
 
@@ -119,13 +119,13 @@ def deliver(
         _record(model, add(model.db, delivery), model.db.get_one(t.Version, version_id), finding)
     note = ""
     if finding.verdict == "inconclusive":
-        note = f"More labels may settle it: `{model.command('to-label --out FILE')}`."
+        note = f"More labels may settle it: `{model.step('to_label', 'out')}`."
     if is_superseded:
         note = f"{batch.name} is of an earlier query mix. Its labels are kept for that one."
     elif mix != today and finding.verdict != "fail":
         note = (
             f"The rows of {batch.name} are unlike the current query mix, so their labels can't "
-            f"speak for it. If they are today's traffic, type `{model.command('check FILE')}`."
+            f"speak for it. If they are today's traffic, type `{model.step('check', 'traffic')}`."
         )
     return Admitted(finding, note, len(rows))
 
@@ -138,7 +138,7 @@ def _record(model: ModelState, delivery: t.Delivery, version: t.Version, finding
         delivery_id=delivery.id,
         verdict=finding.verdict,
         rows=finding.rows,
-        report=finding.model_dump(),
+        report={**finding.model_dump(), "since": finding.since},
     )
     add(model.db, test)
     if finding.since is not None:

@@ -8,7 +8,7 @@ from quorabust.datasets.judgements import Policies, latest_judgements, with_outc
 from quorabust.registry import schema as t
 from quorabust.registry.deliveries import first_that_counts
 from quorabust.registry.frozen import load_ledger
-from quorabust.registry.model_state import ModelState
+from quorabust.registry.life_cycle import ModelState
 from quorabust.store import Store
 
 # Of rows that were drawn by no request of ours, and so are taken as a simple random sample.
@@ -20,7 +20,7 @@ UNDESIGNED = {
 
 
 def policies_of(model: ModelState) -> Policies:
-    return Policies(model.policies(), model.policies_used())
+    return Policies(model.policies(), model.policies_used(), model.name)
 
 
 def given_so_far(model: ModelState, store: Store) -> pl.DataFrame | None:

@@ -16,7 +16,7 @@ from quorabust.neural.vector_cache import VectorCache, cached_vectors
 from quorabust.pipeline.run import Run
 from quorabust.registry import schema as t
 from quorabust.registry.frozen import held_out_rows, trained_rows
-from quorabust.registry.model_state import ModelState
+from quorabust.registry.life_cycle import ModelState
 from quorabust.versions.predictor import Predictor
 
 _EARLIER_MIXES_TRIED = 12

@@ -16,7 +16,7 @@ from quorabust.pipeline.observing import Observer, has_text, is_from_sources
 from quorabust.pipeline.run import Run
 from quorabust.registry import schema as t
 from quorabust.registry.frozen import held_out_rows, kind_of, load_ledger
-from quorabust.registry.model_state import ModelState
+from quorabust.registry.life_cycle import ModelState
 from quorabust.registry.records import add
 from quorabust.store import Store
 

@@ -18,7 +18,7 @@ from quorabust.pipeline.run import Run
 from quorabust.registry import schema as t
 from quorabust.registry.deliveries import first_that_counts
 from quorabust.registry.frozen import load_ledger
-from quorabust.registry.model_state import ModelState
+from quorabust.registry.life_cycle import ModelState
 
 # Among the labelled mixes, the name of the sources' own rows.
 SOURCES = "sources"

@@ -6,8 +6,9 @@ from quorabust.core.errors import InputError, Refused
 from quorabust.core.settings import ApprovalSettings
 from quorabust.core.verdicts import INTEGRITY_GATES
 from quorabust.registry import schema as t
-from quorabust.registry.model_state import ModelState
+from quorabust.registry.life_cycle import ModelState
 from quorabust.registry.records import add, signature
+from quorabust.registry.wording import failed_gates, open_gates, why_stale
 
 
 def approve(
@@ -46,7 +47,7 @@ def reject(
 ) -> t.Version:
     version = model.version(number)
     if (state := model.state(version)) in ("live", "retired"):
-        step = model.command("rollback") if state == "live" else None
+        step = model.step("rollback") if state == "live" else None
         raise Refused(f"Version {number} is {state}; there is nothing to reject.", step)
     rejection = t.Approval(
         evaluation_id=version.evaluation.id,
@@ -65,21 +66,19 @@ def same_person(one: t.Signed, other: t.Signed) -> bool:
 
 
 def require_current(model: ModelState, version: t.Version) -> None:
-    if why := model.why_stale(version):
-        raise Refused(why, model.next_command(version))
+    if why := why_stale(model, version):
+        raise Refused(why, model.next_step(version))
 
 
 def require_standing(model: ModelState, version: t.Version) -> None:
     """The latest evaluation must still describe the choice that is about to be made."""
     require_current(model, version)
     number, state, evaluation = version.number, model.state(version), version.evaluation
-    again = model.command(f"evaluate {number}")
+    again = model.step("evaluate", version=number)
     if state == "live":
         raise Refused(f"Version {number} is already live.")
     if state == "retired":
-        raise Refused(
-            f"Version {number} was live before.", model.command(f"rollback --to {number}")
-        )
+        raise Refused(f"Version {number} was live before.", model.step("rollback", to=number))
     if state == "rejected":
         who = next(a.by for a in evaluation.approvals if not a.approves)
         raise Refused(f"Version {number} was rejected by {who}.", again)
@@ -94,27 +93,18 @@ def require_standing(model: ModelState, version: t.Version) -> None:
         raise Refused(f"Version {number}'s evaluation and approvals have lapsed: {cause}.", again)
 
 
-def failed_gates(evaluation: t.Evaluation) -> str:
-    return " ".join(f"{v.gate}: {v.sentence}" for v in evaluation.verdicts if v.failed)
-
-
-def open_gates(evaluation: t.Evaluation) -> list[str]:
-    return [verdict.gate for verdict in evaluation.verdicts if verdict.inconclusive]
-
-
 def _check_waivers(
     model: ModelState, version: t.Version, waive: Sequence[str], reason: str | None
 ) -> None:
     failed = [verdict.gate for verdict in version.evaluation.verdicts if verdict.failed]
     refusal = f"Version {version.number} failed a gate. {failed_gates(version.evaluation)}"
     if set(failed) & set(INTEGRITY_GATES):
-        again = model.command(f"evaluate {version.number}")
+        again = model.step("evaluate", version=version.number)
         raise Refused(f"{refusal} Binding and integrity can't be waived.", again)
     if needless := sorted(set(waive) - {*failed, *open_gates(version.evaluation)}):
         raise InputError(f"Version {version.number} didn't fail {', '.join(needless)}.")
     if set(failed) - set(waive):
-        flags = " ".join(f"--waive {gate}" for gate in failed)
-        step = model.command(f"approve {version.number} {flags} --reason WHY")
+        step = model.step("approve", "reason", version=version.number, waive=failed)
         raise Refused(f"{refusal} If that trade is deliberate, waive it.", step)
     if waive and not (reason or "").strip():
         raise InputError("A waiver needs a --reason.")

@@ -6,15 +6,11 @@ from quorabust.calibration.bound import Calibration
 from quorabust.core.errors import IntegrityError, Refused
 from quorabust.core.settings import ApprovalSettings
 from quorabust.core.verdicts import INTEGRITY_GATES
-from quorabust.promotion.approvals import (
-    failed_gates,
-    require_current,
-    require_standing,
-    same_person,
-)
+from quorabust.promotion.approvals import require_current, require_standing, same_person
 from quorabust.registry import schema as t
-from quorabust.registry.model_state import ModelState
+from quorabust.registry.life_cycle import ModelState
 from quorabust.registry.records import add, signature
+from quorabust.registry.wording import failed_gates
 from quorabust.store import Store
 from quorabust.versions.manifest import VersionManifest, version_artifacts
 
@@ -37,7 +33,7 @@ def promote(
     passed = {verdict.gate for verdict in evaluation.verdicts if verdict.passed}
     if model.state(version) == "refused" or not passed.issuperset(INTEGRITY_GATES):
         why = failed_gates(evaluation) or "Its evaluation lacks a verdict on integrity."
-        raise Refused(f"Version {number} failed a gate. {why}", model.command(f"show {number}"))
+        raise Refused(f"Version {number} failed a gate. {why}", model.step("show", version=number))
     # The stricter of then and now, so that a laxer setting on one machine lowers no bar.
     required = max(settings.required, evaluation.required_approvals)
     approvers = model.approvers(evaluation)
@@ -49,7 +45,7 @@ def promote(
     if len(approvers) < required:
         raise Refused(
             f"Version {number} has {len(approvers)} of the {required} approvals that it needs.",
-            model.command(f"approve {number}"),
+            model.step("approve", version=number),
         )
     return _make_live(model, store, version, "promote", by, reason)
 
@@ -66,7 +62,7 @@ def rollback(
     if model.live is version:
         return version
     if version.id not in model.left_service:
-        raise Refused(f"Version {version.number} was never live.", model.next_command(version))
+        raise Refused(f"Version {version.number} was never live.", model.next_step(version))
     return _make_live(model, store, version, "rollback", by, reason)
 
 
@@ -105,7 +101,7 @@ def _before_last_change(model: ModelState) -> t.Version:
             trail.append(change.version)
     earlier = [version for version in trail if version is not model.live]
     if not earlier:
-        step = model.command("withdraw") if model.live else None
+        step = model.step("withdraw") if model.live else None
         raise Refused("There is no earlier live version to return to.", step)
     return earlier[-1]
 
@@ -124,12 +120,12 @@ def _make_live(
         calibration = store.get_record(manifest.calibration, Calibration)
     except IntegrityError as error:
         message = f"Version {version.number} is damaged. {error.message}"
-        raise Refused(message, "quorabust verify") from None
+        raise Refused(message, model.step("verify")) from None
     # The binding inside the hashed artifact decides, not the registry's copy of it.
     required = model.required_binding(version)
     if calibration.binding.changes(required) or manifest.scorer != required.scorer:
         message = f"Version {version.number}'s stored calibration has another binding than today's."
-        raise Refused(message, model.command(f"recalibrate --version {version.number}"))
+        raise Refused(message, model.step("recalibrate", version=version.number))
     _record(model, version, action, by, reason)
     return version
 

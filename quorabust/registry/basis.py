@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from quorabust.registry import schema as t
-from quorabust.registry.model_state import ModelState
+from quorabust.registry.life_cycle import ModelState
 
 
 @dataclass(frozen=True)

@@ -61,9 +61,10 @@ class Registry(Database):
 
     def migrate(self) -> None:
         """Create the tables, or bring older ones up to date."""
-        if self._migrated:
+        if self._migrated and self.exists:
             return
         if not self.exists:
+            self.engine.dispose()  # its connections may be to a file that has since been deleted
             Path(self.engine.url.database or "").parent.mkdir(parents=True, exist_ok=True)
         with self.transaction(write=False) as connection:
             revision = None

@@ -5,7 +5,7 @@ from typing import Literal
 from quorabust.core.digests import fingerprint
 from quorabust.core.errors import InputError, Refused
 from quorabust.registry import schema as t
-from quorabust.registry.model_state import ModelState
+from quorabust.registry.life_cycle import ModelState
 from quorabust.registry.records import add, signature
 
 Use = Literal["current", "train", "none"]
@@ -22,7 +22,7 @@ def decide(
     delivery = model.db.get(t.Delivery, number) if 0 < number < 2**31 else None
     if delivery is None or delivery.model != model.name:
         message = f'Model "{model.name}" has no delivery {number}.'
-        raise InputError(message, model.command("delivery list"))
+        raise InputError(message, model.step("deliveries"))
     if use == "current" and any(earlier.use == "train" for earlier in delivery.uses):
         raise Refused(f"A scorer may have trained on delivery {number}, so it can't judge one.")
     if use == delivery.use:

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from quorabust.core.digests import Digest
 from quorabust.registry import schema as t
-from quorabust.registry.model_state import ModelState
+from quorabust.registry.life_cycle import ModelState
 from quorabust.registry.records import add
 
 

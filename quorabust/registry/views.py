@@ -1,4 +1,4 @@
-"""What the registry says, as JSON-ready values. Commands print these; bundles carry them."""
+"""What the registry says, as JSON-ready values. Results and bundles are made of these."""
 
 from datetime import datetime
 from typing import Any, TypeAlias
@@ -7,11 +7,13 @@ import sqlalchemy as sa
 from sqlalchemy.orm import joinedload, selectinload
 
 from quorabust.core.roles import ROLES
-from quorabust.presentation import HEADLINES, headline
+from quorabust.core.steps import Step
+from quorabust.kinds import DISPLAYS
 from quorabust.registry import schema as t
 from quorabust.registry.basis import basis_of
 from quorabust.registry.deliveries import held
-from quorabust.registry.model_state import ModelState
+from quorabust.registry.life_cycle import ModelState
+from quorabust.registry.wording import decision_note, why_stale
 
 View: TypeAlias = dict[str, Any]
 _COUNTS = ("rows", "tp", "fp", "fn", "tn")
@@ -99,27 +101,13 @@ def summary(model: ModelState, version: t.Version) -> View:
         "label_changes": label_changes(
             earlier.training.split if earlier else None, version.training.split
         ),
-        "decision_note": _decision_note(version.decision),
-        "next": model.next_command(version),
+        "decision_note": decision_note(version.decision),
+        "next": model.next_step(version),
     }
 
 
-def _decision_note(decision: t.Decision) -> str:
-    notes = [
-        decision.promise and f"On new rows, the threshold promises {decision.promise}.",
-        decision.caveat,
-        decision.note,
-        decision.review_from is not None
-        and f"From {decision.review_from:.4f} up to {decision.threshold:.4f}, a person decides.",
-        decision.ideal_threshold is not None
-        and f"The threshold is {decision.threshold:.4f}; for exactly calibrated probabilities the "
-        f"ideal cut is {decision.ideal_threshold:.4f}.",
-    ]
-    return " ".join(note for note in notes if note)
-
-
 def _roles(split: t.Split) -> View:
-    classes = () if split.kind == "intents" else ("positives", "negatives")
+    classes = () if DISPLAYS[split.kind].has_named_labels else ("positives", "negatives")
     names = ("hash", "rows", "fraction", *classes, "components")
     return {role.name: _fields(role, *names) for role in map(split.role, ROLES)}
 
@@ -139,7 +127,7 @@ def _data(split: t.Split) -> View:
 def details(model: ModelState, version: t.Version) -> View:
     """A version's whole lineage, from source to approval."""
     evaluation, training, calibration = version.evaluation, version.training, version.calibration
-    judged_on, is_intents = evaluation.weighting, training.scorer.kind == "intents"
+    judged_on, display = evaluation.weighting, DISPLAYS[training.scorer.kind]
     contenders = model.db.scalars(sa.select(t.Contender).filter_by(run_id=version.run_id))
     segments: dict[str, View] = {}
     for metric in evaluation.metrics:
@@ -167,10 +155,10 @@ def details(model: ModelState, version: t.Version) -> View:
             "labelled_mixes": version.weighting.shares,
         },
         "decision_policy": {
-            **_fields(version.decision, "objective", "threshold", "role", "role_hash", "options"),
+            **_fields(version.decision, "objective", "role", "role_hash", "options"),
             **_fields(version.decision, "review_from", "ideal_threshold", "promise", "caveat"),
             **_fields(version, "tuning_also_stopped_training"),
-            **({"min_confidence": version.decision.threshold} if is_intents else {}),
+            **dict.fromkeys(display.threshold_names, version.decision.threshold),
         },
         "data": _data(version.weighting.split),
         "label_sampling": version.run.settings["label_sampling"],
@@ -224,16 +212,17 @@ def _versions(model: ModelState) -> sa.Select[t.Version]:
 
 def listing(model: ModelState) -> list[View]:
     figures: dict[int, View] = {}
+    names = DISPLAYS[model.head.kind].headline if model.head else ()
     query = (
         sa.select(t.Metric.evaluation_id, t.Metric.name, t.Metric.value)
         .join(t.Version, t.Version.id == t.Metric.version_id)
-        .where(t.Version.model == model.name, t.Metric.name.in_(set().union(*HEADLINES)))
+        .where(t.Version.model == model.name, t.Metric.name.in_(names))
         .where(t.Metric.subject == "version", t.Metric.segment.is_(None))
     )
     for evaluation_id, name, value in model.db.execute(query):
-        figures.setdefault(evaluation_id, {})[name] = value
+        figures.setdefault(evaluation_id, dict.fromkeys(names))[name] = value
     return [
-        {**brief(model, version), "holdout": headline(figures.get(version.evaluation.id, {}))}
+        {**brief(model, version), "holdout": figures.get(version.evaluation.id, {})}
         for version in model.db.scalars(_versions(model).order_by(t.Version.number))
     ]
 
@@ -249,19 +238,23 @@ def status(model: ModelState) -> View:
     fresh = next((version for version in waiting if not model.stale(version)), None)
     deliveries = held_deliveries(model)
     if deliveries:
-        step: str | None = model.command(f"delivery use {deliveries[0]['id']} CHOICE")
+        step: Step | None = model.step("use_delivery", "use", delivery=deliveries[0]["id"])
     elif fresh:
-        step = model.next_command(fresh)
+        step = model.next_step(fresh)
     elif last and last.state == "needs_labels" and (not subject or model.stale(subject)):
-        other = "check TRAFFIC" if subject and model.can_be_refitted(subject) else "run SOURCE"
-        step = model.command("to-label --out FILE" if last.rows_to_label else other)
+        other = (
+            ("check", "traffic")
+            if subject and model.can_be_refitted(subject)
+            else ("run", "sources")
+        )
+        step = model.step(*(("to_label", "out") if last.rows_to_label else other))
     else:
-        step = model.next_command(subject) if subject else model.command("run SOURCE")
+        step = model.next_step(subject) if subject else model.step("run", "sources")
     return {
         "model": model.name,
         "live": _number(live),
         "stale": model.stale(live) if live else [],
-        "why_stale": model.why_stale(live) if live else "",
+        "why_stale": why_stale(model, live) if live else "",
         **basis_of(model, live).as_json(),
         "held": deliveries,
         "waiting": [brief(model, version) for version in waiting],

@@ -12,9 +12,10 @@ import sqlalchemy as sa
 from quorabust.core.digests import Digest
 from quorabust.core.errors import InputError, Unavailable
 from quorabust.core.settings import Settings
+from quorabust.core.steps import Step
 from quorabust.registry import schema as t
 from quorabust.registry.database import Registry
-from quorabust.registry.model_state import ModelState
+from quorabust.registry.life_cycle import ModelState
 from quorabust.registry.records import add
 from quorabust.store import Store, open_store
 from quorabust.store.database import sqlite_file
@@ -42,7 +43,7 @@ class Workspace:
             raise InputError(
                 f"There is no registry at {self.registry.location}. If yours is elsewhere, set "
                 "QUORABUST_HOME; otherwise train a first version.",
-                "quorabust run SOURCE",
+                Step("run", needs=("sources",), model=self.settings.name),
             )
 
     @contextmanager

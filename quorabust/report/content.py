@@ -7,7 +7,6 @@ import polars as pl
 
 from quorabust.core.arrays import Sample
 from quorabust.data.tables import get_table, scored
-from quorabust.datasets.findings import AuditReport
 from quorabust.decision.policy import DecisionPolicy
 from quorabust.kinds.lookup import get_kind
 from quorabust.metrics.assessment import assess, intervals
@@ -16,13 +15,15 @@ from quorabust.metrics.bootstrap import Interval, mean_interval
 from quorabust.metrics.probability import ece
 from quorabust.metrics.summary import Metrics, at_threshold
 from quorabust.mix.shift import Shift
-from quorabust.presentation import METRIC_NAMES, basis_text, ends_of, label_changes_text
-from quorabust.promotion.approvals import failed_gates, open_gates
 from quorabust.registry import schema as t
 from quorabust.registry import views
 from quorabust.registry.frozen import load_holdout
-from quorabust.registry.model_state import ModelState
+from quorabust.registry.life_cycle import ModelState
+from quorabust.registry.wording import failed_gates, open_gates, why_stale
 from quorabust.report import charts
+from quorabust.results.lineage import Lineage
+from quorabust.results.metrics import METRIC_NAMES, ends_of
+from quorabust.results.status import Status
 from quorabust.store import Store
 
 _EXAMPLES = 8
@@ -39,13 +40,14 @@ _TRIGGERS = {
 
 def version_content(model: ModelState, store: Store, version: t.Version) -> dict[str, Any]:
     view = views.details(model, version)
+    lineage = Lineage(**view)
     content = {
         "v": view,
         "verdict": _verdict(model, version),
-        "basis": basis_text(view),
-        "label_changes": label_changes_text(view["label_changes"]),
+        "basis": lineage.basis_text,
+        "label_changes": lineage.label_changes,
         "reasons": [_TRIGGERS[trigger] for trigger in version.triggers],
-        "audit": AuditReport(**view["audit"]),
+        "audit": lineage.audit,
         "shift": _shift(model, version),
         "events": [e for e in views.history(model) if e.get("version") == version.number],
     }
@@ -60,7 +62,7 @@ def _verdict(model: ModelState, version: t.Version) -> dict[str, str]:
     if unsure := open_gates(evaluation):
         passed = f"It failed no gate, but {', '.join(unsure)} had too little evidence to tell."
     gates = f"Waived: {failures}" if failures else passed
-    if why := model.why_stale(version):
+    if why := why_stale(model, version):
         serving = "Live, but stale" if state == "live" else "Stale: it can't be promoted"
         return {"tone": "bad", "title": serving, "text": why}
     if state in ("refused", "rejected"):
@@ -193,7 +195,7 @@ def history_content(model: ModelState) -> dict[str, Any]:
         }
     return {
         "status": (status := views.status(model)),
-        "basis": basis_text(status),
+        "basis": Status(**status).basis_text,
         "versions": versions,
         "events": events,
         "charts": pictures,

@@ -2,11 +2,17 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
-from quorabust.presentation import METRIC_NAMES, cell
+from quorabust.core.errors import InputError
+from quorabust.core.files import write_file
+from quorabust.core.results import cell
+from quorabust.registry.workspace import Workspace
+from quorabust.report.content import history_content, version_content
+from quorabust.results.metrics import METRIC_NAMES
 
 
 def _markdown_text(value: object) -> str:
@@ -26,3 +32,18 @@ def render(template: str, content: Mapping[str, Any]) -> bytes:
     environment.filters["cell"] = cell
     environment.filters["clock"] = lambda time: f"{time[:16].replace('T', ' ')} UTC"
     return environment.get_template(template).render(**content, metric_names=METRIC_NAMES).encode()
+
+
+def write_report(workspace: Workspace, version: int | None, out: Path | None) -> list[Path]:
+    out = out or Path(f"{workspace.settings.name}-{version or 'history'}.html")
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{out}: the report's name must end in .html.")
+    with workspace.reading() as model:
+        if version is None:
+            content, files = history_content(model), {"history.html": out}
+        else:
+            content = version_content(model, workspace.store, model.version(version))
+            files = {"version.html": out, "card.md": out.with_suffix(".card.md")}
+    for template, path in files.items():
+        write_file(path, render(template, content))
+    return list(files.values())

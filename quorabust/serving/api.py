@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 
-import quorabust
+from quorabust.core import __version__
 from quorabust.core.errors import InputError
 from quorabust.kinds.kind import Kind
 from quorabust.serving.batcher import Batcher
@@ -108,9 +108,7 @@ def create_app(
         with watcher.following(), log.writing() if log else nullcontext():
             yield
 
-    app = FastAPI(
-        title="Quorabust", version=quorabust.__version__, lifespan=lifespan, redoc_url=None
-    )
+    app = FastAPI(title="Quorabust", version=__version__, lifespan=lifespan, redoc_url=None)
     refusals: dict[int | str, dict[str, Any]] = {
         status: {"model": Refusal} for status in (400, 401, 413, 422, 503)
     }

@@ -1,12 +1,12 @@
 """Check every hash and every binding against the records that they must agree with."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import sqlalchemy as sa
 
 from quorabust.calibration.bound import Calibration
 from quorabust.core.errors import IntegrityError
+from quorabust.core.results import Block, Result
 from quorabust.decision.policy import DecisionPolicy
 from quorabust.registry import schema as t
 from quorabust.registry.workspace import Workspace
@@ -14,11 +14,20 @@ from quorabust.store import Store
 from quorabust.versions.manifest import VersionManifest
 
 
-@dataclass(frozen=True)
-class Verification:
+class Verification(Result):
+    ok: bool
     artifacts: int
     versions: int
     problems: list[str]
+
+    @property
+    def exit_status(self) -> int:
+        return 0 if self.ok else 1
+
+    def blocks(self) -> list[Block]:
+        verdict = "All is well with" if self.ok else f"{len(self.problems):,} problems in"
+        counts = f"{self.artifacts:,} artifacts and {self.versions:,} versions"
+        return ["\n".join([*self.problems, f"{verdict} {counts}."])]
 
 
 def verify_workspace(workspace: Workspace) -> Verification:
@@ -38,7 +47,9 @@ def verify_workspace(workspace: Workspace) -> Verification:
         for version in versions:
             name = f'Version {version.number} of "{version.model}"'
             problems += [f"{name}: {problem}" for problem in _version_problems(store, version)]
-    return Verification(len(digests), len(versions), problems)
+    return Verification(
+        ok=not problems, artifacts=len(digests), versions=len(versions), problems=problems
+    )
 
 
 def _version_problems(store: Store, version: t.Version) -> Iterator[str]:

@@ -4,23 +4,23 @@ import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import polars as pl
 
 from quorabust.core.errors import InputError
 from quorabust.core.files import atomic_write
+from quorabust.core.results import Block, Result
 from quorabust.core.settings import InputSettings
+from quorabust.data.frames import beside
 from quorabust.data.reader import Batch
 from quorabust.data.sources import Source, check_names
 from quorabust.data.tables import append_csv
-from quorabust.versions.predictor import Predictor
+from quorabust.versions.predictor import Predictor, with_errors
 
 
-@dataclass
-class BatchSummary:
+class BatchSummary(Result, frozen=False):
     out: str
     version: int | None
     threshold: float
@@ -30,7 +30,7 @@ class BatchSummary:
     unscored: int = 0
     first_unscored: str | None = None
 
-    def count(self, batch: Batch, says: pl.Series, error: pl.Series) -> None:
+    def add(self, batch: Batch, says: pl.Series, error: pl.Series) -> None:
         self.rows += len(error)
         self.positive += says.count() if says.dtype == pl.String else int(says.sum())
         self.unscored += error.count()
@@ -38,7 +38,10 @@ class BatchSummary:
             first = error.is_not_null().arg_true()[0]
             self.first_unscored = f"{batch.place(first)}: {error[first]}"
 
-    def __str__(self) -> str:
+    def as_json(self) -> dict[str, Any]:
+        return self.model_dump()
+
+    def blocks(self) -> list[Block]:
         lines = [
             f"Version {self.version} marked {self.positive:,} of {self.rows:,} rows at threshold "
             f"{self.threshold:.4g}. Wrote {self.out}"
@@ -50,10 +53,10 @@ class BatchSummary:
             )
         if self.stale:
             lines.append("This version's calibration is stale; see `quorabust status`.")
-        return "\n".join(lines)
+        return ["\n".join(lines)]
 
 
-# Turns each batch of rows into its `results`, in order. It may read a few batches ahead.
+# Turns each batch of rows into its `Predictor.columns`, in order. It may read a few batches ahead.
 Mapper = Callable[[Iterator[pl.DataFrame], float], Iterable[pl.DataFrame]]
 
 
@@ -73,7 +76,7 @@ def score_sources(
     if any(source.is_at(out) for source in sources):
         raise InputError(f"{out} is also the input; write the scores to another file.")
     cut, _ = predictor.threshold(threshold)
-    summary = BatchSummary(out, predictor.version, cut, predictor.stale)
+    summary = BatchSummary(out=out, version=predictor.version, threshold=cut, stale=predictor.stale)
     waiting: deque[tuple[Batch, pl.Series]] = deque()
 
     def sound_rows() -> Iterator[pl.DataFrame]:
@@ -89,29 +92,16 @@ def score_sources(
     def scored() -> Iterator[pl.DataFrame]:
         rows = sound_rows()
         for found in (
-            elsewhere(rows, cut) if elsewhere else (results(predictor, r, cut) for r in rows)
+            elsewhere(rows, cut) if elsewhere else (predictor.columns(r, cut) for r in rows)
         ):
             batch, error = waiting.popleft()
-            summary.count(batch, found[predictor.outcomes.decision], error)
-            yield _beside_input(batch, found, error)
+            summary.add(batch, found[predictor.outcomes.decision], error)
+            yield beside(batch.original, with_errors(found, error))
             on_rows(len(error))
 
     with _destination(out) as file:
         write(scored(), file)
     return summary
-
-
-def results(predictor: Predictor, rows: pl.DataFrame, threshold: float) -> pl.DataFrame:
-    outcomes, scores = predictor.outcomes, predictor.score(rows)
-    decisions = outcomes.decide(scores, predictor.decision.cuts.moved_to(threshold))
-    return pl.DataFrame(
-        [
-            pl.Series(name, values.tolist(), pl.String)
-            if values.dtype == object
-            else pl.Series(name, values)
-            for name, values in outcomes.columns(scores, decisions).items()
-        ]
-    ).cast({pl.Boolean: pl.Int8})
 
 
 @contextmanager
@@ -128,24 +118,6 @@ def _destination(out: str) -> Iterator[BinaryIO]:
         with (path := Path(folder) / "scores").open("wb") as file:
             yield file
         S3Store(f"s3://{bucket}").upload(path, key)
-
-
-def _beside_input(batch: Batch, found: pl.DataFrame, error: pl.Series) -> pl.DataFrame:
-    if error.count():
-        sound = error.is_null()
-        found = found.select(
-            pl.all().gather((sound.cum_sum().cast(pl.Int64) - 1).set(~sound, None))
-        )
-    found = found.with_columns(error)
-    # A labelled input keeps its labels, under another name.
-    names = list(batch.original.columns)
-    for k, name in enumerate(names):
-        if name in found.columns:
-            while name in names or name in found.columns:
-                name = f"input_{name}"
-            names[k] = name
-    kept = [column.alias(name) for column, name in zip(batch.original, names, strict=True)]
-    return pl.DataFrame([*kept, *found])
 
 
 def _write_csv(parts: Iterable[pl.DataFrame], file: BinaryIO) -> None:

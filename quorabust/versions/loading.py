@@ -1,6 +1,7 @@
 """Find the version to score with: in a registry, or in a bundle."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from quorabust.core.errors import InputError, Refused
@@ -26,7 +27,10 @@ def from_bundle(path: Path, version: int | None = None) -> Predictor:
     return Predictor.load(bundle, bundle.description.hash, bundle.description.version)
 
 
-def from_registry(settings: Settings, version: int | None = None) -> Predictor:
+def from_registry(
+    settings: Settings, version: int | None = None, held: Predictor | None = None
+) -> Predictor:
+    """One that is `held` already is not loaded again."""
     from quorabust.registry.workspace import Workspace  # a bundle needs no database library
 
     workspace = Workspace(settings)
@@ -35,7 +39,9 @@ def from_registry(settings: Settings, version: int | None = None) -> Predictor:
         if version is None and model.live is None:
             raise Refused(
                 f'No version of "{model.name}" is live. Promote one, or name one with --version.',
-                model.next_command(found),
+                model.next_step(found),
             )
         digest, number, stale = found.digest, found.number, bool(model.stale(found))
+    if held and held.digest == digest:
+        return replace(held, version=number, stale=stale)
     return Predictor.load(workspace.store, digest, number, stale)

@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, overload
 
 import polars as pl
 
@@ -14,16 +14,27 @@ from quorabust.calibration.bound import REPEAT, Calibration
 from quorabust.core.arrays import Array, Keys
 from quorabust.core.digests import Digest
 from quorabust.core.errors import InputError, IntegrityError
+from quorabust.core.settings import InputSettings, checked
+from quorabust.data.frames import AnyFrame, beside, columns_of, header_of, is_frame
 from quorabust.data.keys import question_keys
 from quorabust.data.repeats import has_any
+from quorabust.data.sources import FRAME, frame_source
 from quorabust.decision.policy import DecisionPolicy
 from quorabust.kinds.artifacts import array_of
+from quorabust.kinds.intents.outcomes import IntentAnswer
 from quorabust.kinds.kind import Kind
 from quorabust.kinds.outcomes import Answer, Outcomes, Scores, ThresholdSource
-from quorabust.kinds.query import Query, as_rows
+from quorabust.kinds.pairs.kind import PairAnswer
+from quorabust.kinds.query import Query, as_rows, check_external_version
+from quorabust.kinds.rankings.outcomes import RankingAnswer
 from quorabust.kinds.scorer import Scorer
 from quorabust.store import Artifacts
 from quorabust.versions.manifest import VersionManifest, load_scorer, read_manifest
+
+if TYPE_CHECKING:
+
+    class AnyAnswer(PairAnswer, IntentAnswer, RankingAnswer):
+        """Which of the three it is, is known only once a version is loaded."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +50,9 @@ class Predictor:
     stale: bool | None = None
     is_neural: bool = False
     questions: Keys | None = None
+
+    def __repr__(self) -> str:
+        return f"Predictor({self.kind.name}, version={self.version}, hash={self.digest[:12]})"
 
     @classmethod
     def load(
@@ -81,7 +95,50 @@ class Predictor:
                 return value, "environment"
         return self.decision.threshold, "default"
 
-    def predict(
+    def columns(self, rows: pl.DataFrame, threshold: float) -> pl.DataFrame:
+        """What a scored file or frame gains."""
+        scores = self.score(rows)
+        decisions = self.outcomes.decide(scores, self.decision.cuts.moved_to(threshold))
+        return pl.DataFrame(
+            [
+                pl.Series(name, values.tolist(), pl.String)
+                if values.dtype == object
+                else pl.Series(name, values)
+                for name, values in self.outcomes.columns(scores, decisions).items()
+            ]
+        ).cast({pl.Boolean: pl.Int8})
+
+    def predict_frame(self, frame: Any, settings: InputSettings, threshold: float | None) -> Any:
+        if isinstance(frame, pl.LazyFrame):
+            return self.predict_frame(frame.collect(), settings, threshold).lazy()
+        kind, (cut, _), name = self.kind, self.threshold(threshold), f"{FRAME}>"
+        ours = kind.scoring_columns.locate(header_of(frame), settings.columns, name)
+        source = frame_source(name, columns_of(frame, set(ours.values())), skip_blank_rows=False)
+        tables = (batch.cells for batch in kind.batches([source], kind.scoring_columns, settings))
+        parts = []
+        for cells in (
+            tables if len(frame) else [pl.DataFrame(schema=dict.fromkeys(ours, pl.String))]
+        ):
+            rows = kind.parse_inputs(cells)
+            found = self.columns(rows.filter(pl.col("fault").is_null()), cut)
+            parts.append(with_errors(found, rows["fault"]))
+        return beside(frame, pl.concat(parts))
+
+    @overload
+    def predict(  # type: ignore[overload-overlap]
+        self,
+        frame: AnyFrame,
+        /,
+        *,
+        threshold: float | None = None,
+        columns: Mapping[str, str] | None = None,
+        external_version: str | None = None,
+    ) -> AnyFrame: ...
+
+    @overload
+    def predict(self, *texts: object, **options: object) -> "AnyAnswer": ...
+
+    def predict(  # type: ignore[misc]
         self,
         *texts: object,
         segments: str | Iterable[str | None] | None = None,
@@ -89,13 +146,21 @@ class Predictor:
         explain: bool = False,
         features: Mapping[str, Any] | None = None,
         external_version: str | None = None,
+        columns: Mapping[str, str] | None = None,
         **named: object,
-    ) -> Answer:
-        """Score one row, or equally long lists. Results are always lists.
+    ) -> Any:
+        """Score a frame, into a new one of its kind; or else one row or equally long lists.
 
         Give `question1` and `question2`, or `text`, or `query_id`, in that order or by name.
         """
         kind = self.kind
+        if len(texts) == 1 and is_frame(texts[0]):
+            if named or explain or segments is not None or features is not None:
+                raise InputError("A frame goes only with threshold, columns and external_version.")
+            check_external_version(kind, external_version)
+            return self.predict_frame(
+                texts[0], checked(InputSettings, {"columns": columns}), threshold
+            )
         given = {**dict(zip(kind.shown, texts, strict=False)), **named}
         if len(given) < len(texts) + len(named) or not {*kind.texts} <= {*given} <= {*kind.shown}:
             raise InputError(f"A model of {kind.name} takes {' and '.join(kind.texts)}.")
@@ -146,6 +211,15 @@ class Predictor:
             request_id=uuid.uuid4().hex,
             explanations=None if to_explain is None else self.scorer.explain(to_explain),
         )
+
+
+def with_errors(found: pl.DataFrame, error: pl.Series) -> pl.DataFrame:
+    """`found` has only the rows with no error. The others get empty cells."""
+    if error.count():
+        sound = error.is_null()
+        at = (sound.cum_sum().cast(pl.Int64) - 1).set(~sound, None)
+        found = found.select(pl.all().gather(at))
+    return found.with_columns(error=error)
 
 
 def _as_lists(given: dict[str, object], features: Mapping[str, Any] | None) -> dict[str, list[Any]]:

@@ -1,0 +1,137 @@
+"""A Prefect server for those who have none: `prefect server start`, once for each process.
+
+Prefect's own temporary server takes no password, starts only after Prefect has been imported, and
+outlives a caller that is killed.
+"""
+
+import http.client
+import os
+import runpy
+import secrets
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import urllib.request
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import Any
+
+import quorabust.tasks  # noqa: F401 (it must come before Prefect does)
+from quorabust.core.errors import QuorabustError, Unavailable
+
+_HOST = "127.0.0.1"
+_FLAGS = ("--no-ui", "--no-scheduler", "--no-late-runs", "--analytics-off")
+
+
+class _Server:
+    """A child process that serves until its standard input closes, so it never outlives us."""
+
+    def __init__(self) -> None:
+        self.key, self._log = f"quorabust:{secrets.token_hex()}", tempfile.TemporaryFile()  # noqa: SIM115
+        with socket.create_server((_HOST, 0)) as listener:
+            self.port = listener.getsockname()[1]
+        self.process = subprocess.Popen(
+            # -P keeps the user's folder, which may hold a prefect.py, off the import path.
+            [sys.executable, "-P", "-m", __name__, str(self.port)],
+            stdin=subprocess.PIPE,
+            stdout=self._log,
+            stderr=self._log,
+            start_new_session=True,
+            env={
+                "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+                **os.environ,
+                "PREFECT_SERVER_API_AUTH_STRING": self.key,
+            },
+        )
+
+    def wait(self) -> None:
+        while not _answers(self.port):
+            if self.process.poll() is not None:
+                self._log.seek(0)
+                last_line = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
+                raise QuorabustError(f"Prefect's temporary server didn't start: {last_line}")
+            time.sleep(0.05)
+
+
+_starting, _server = threading.Lock(), list[_Server]()
+
+
+def _running_server() -> _Server:
+    with _starting:
+        # One that left at once, with status 0, found another server in a Prefect profile.
+        if not _server or _server[0].process.poll() not in (None, 0):
+            _server[:] = [_Server()]
+        return _server[0]
+
+
+@contextmanager
+def prefect_api(meanwhile: Callable[[], object]) -> Iterator[None]:
+    """Inside the block, flows have a server: the user's own, or else the temporary one."""
+    server = None if os.environ.get("PREFECT_API_URL") else _running_server()
+    meanwhile()
+
+    import httpx
+    from prefect.settings import get_current_settings, temporary_settings
+
+    ours = dict[Any, Any]()
+    if server and not get_current_settings().api.url:
+        server.wait()
+        _keep_loopback_from_proxies()
+        ours = {"api.url": f"http://{_HOST}:{server.port}/api", "api.auth_string": server.key}
+    try:
+        with temporary_settings(ours):
+            yield
+    except (RuntimeError, httpx.HTTPError) as error:
+        cause = error.__cause__ or error
+        if not isinstance(cause, httpx.HTTPError):
+            raise
+        raise Unavailable(
+            f"The Prefect server didn't take the run ({type(cause).__name__}). Check "
+            "PREFECT_API_URL, or unset it to use a temporary server."
+        ) from None
+
+
+def _keep_loopback_from_proxies() -> None:
+    """Prefect's clients take their proxy from the environment alone, and would send it the key."""
+    proxies = urllib.request.getproxies()
+    exempt = [host.strip() for host in proxies.pop("no", "").split(",") if host.strip()]
+    if proxies and _HOST not in exempt and exempt != ["*"]:
+        os.environ["no_proxy"] = ",".join([*exempt, _HOST])
+
+
+def _answers(port: int) -> bool:
+    connection = http.client.HTTPConnection(_HOST, port, timeout=5)
+    with closing(connection), suppress(OSError, http.client.HTTPException):
+        connection.request("GET", "/api/health")
+        return connection.getresponse().status == 200
+    return False
+
+
+def _serve(port: int) -> None:
+    from filelock import FileLock
+    from prefect.settings import get_current_settings
+
+    if (settings := get_current_settings()).api.url:
+        return
+    # Two servers that migrate one new Prefect database at once would break it.
+    migrating = FileLock(settings.home / "quorabust-start.lock", thread_local=False)
+    migrating.acquire()
+
+    def watch() -> None:
+        while not _answers(port):
+            time.sleep(0.05)
+        migrating.release()
+        os.read(0, 1)
+        signal.raise_signal(signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()
+    sys.argv = ["prefect", "server", "start", "--host", _HOST, "--port", str(port), *_FLAGS]
+    runpy.run_module("prefect", run_name="__main__")
+
+
+if __name__ == "__main__":
+    _serve(int(sys.argv[1]))

@@ -1,0 +1,1 @@
+"""What `Model` returns. Each result's fields are those of its command's JSON."""

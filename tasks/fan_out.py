@@ -1,0 +1,56 @@
+"""Work that is mapped over workers.
+
+These are no tasks themselves: Prefect sends a parent task's parameters to Dask's workers, which
+must not get the settings' passwords.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from quorabust.core.digests import Digest
+from quorabust.core.settings import Settings
+from quorabust.data.sources import open_sources
+from quorabust.pipeline.run import Run
+from quorabust.pipeline.shards import ScoringJob, receive, scratch, send
+from quorabust.registry.workspace import Workspace
+from quorabust.tasks import stages
+from quorabust.tasks.workers import workers
+from quorabust.versions.batch import BatchSummary, score_sources
+from quorabust.versions.loading import from_registry
+
+_load_version = stages.stage(from_registry)
+
+
+def train_all(run: Run, weighting_id: int, waves: list[list[str]]) -> dict[str, Digest]:
+    """The key of each candidate's training."""
+    trainings = dict[str, Digest]()
+    with workers(run.settings) as pool, scratch(run.workspace.store) as prefix:
+        for wave in waves:
+            keys, jobs = stages.plan_training(run, weighting_id, wave, trainings)
+            for split, files in {(job.split_id, job.encoder) for job in jobs if job.encoder}:
+                shards = stages.plan_encoding(run, split, files, prefix)
+                for done, _ in enumerate(pool.map(stages.encode, shards), start=1):
+                    run.report(f"encode: {done:,} of {len(shards):,} shards")
+            for job, trained in zip(jobs, pool.map(stages.train, jobs, len(jobs)), strict=True):
+                stages.record_training(run, job, trained)
+            trainings |= keys
+    return trainings
+
+
+def score(
+    settings: Settings, names: Sequence[str], out: str, version: int | None, threshold: float | None
+) -> BatchSummary:
+    predictor, store = _load_version(settings, version), Workspace(settings).store
+    with (
+        open_sources(names, settings) as sources,
+        scratch(store) as prefix,
+        workers(settings) as pool,
+    ):
+
+        def mapped(parts: Iterator[pl.DataFrame], cut: float) -> Iterator[pl.DataFrame]:
+            keys = (send(store, f"{prefix}{number}", rows) for number, rows in enumerate(parts))
+            jobs = (ScoringJob(store.location, predictor.digest, cut, key) for key in keys)
+            return (receive(store, key) for key in pool.map(stages.score_shard, jobs))
+
+        return score_sources(predictor, sources, settings.input, out, threshold, elsewhere=mapped)

@@ -6,8 +6,12 @@ import pytest
 
 import quorabust
 from quorabust.core.errors import InputError
+from quorabust.core.settings import load_settings
+from quorabust.pipeline.freezing import freeze
+from quorabust.pipeline.run import start
+from quorabust.registry.database import Registry
 
-from helpers import cli, filled, pairs, rare_duplicates, release, save, sheet, traffic, write
+from helpers import cli, filled, pairs, rare_duplicates, release, save, sheet, sql, traffic, write
 
 
 def overconfident(noise):
@@ -59,3 +63,30 @@ def test_an_external_model_is_calibrated_bound_and_gated():
 
     worse = cli("run", save(overconfident(1.5)), "--external-version", "2027.2", status=3)
     assert "no_worse_than_live" in worse["message"] and cli("status")["stale"] == ["scorer"]
+
+
+def test_a_refit_that_waited_behind_a_new_external_version_cannot_revive_the_old(monkeypatch):
+    def scored(noise):
+        return save(overconfident(noise).rename({"theirs": "score"}))
+
+    cli("run", scored(0.7), "--external-version", "v1")
+    release(1)
+    turn = Registry.turn
+
+    def after_another_run(*arguments, **named):
+        monkeypatch.setattr(Registry, "turn", turn)
+        quorabust.Model().run(scored(0.4), external_version="v2")
+        return turn(*arguments, **named)
+
+    monkeypatch.setattr(Registry, "turn", after_another_run)
+    assert 'the current one is "v2"' in cli("recalibrate", "--version", 1, status=3)["error"]
+    assert sql("SELECT external_version FROM splits") == [("v1",), ("v2",)]
+    cli("rollback", "--to", 1, status=3)
+
+
+def test_a_refit_that_lost_its_lock_freezes_no_other_external_versions_scores():
+    cli("run", save(overconfident(0.7).rename({"theirs": "score"})), "--external-version", "v1")
+    refit = start("recalibrate", load_settings(), None)
+    cli("run", save(overconfident(0.4).rename({"theirs": "score"})), "--external-version", "v2")
+    with pytest.raises(quorabust.Refused, match="new external version meanwhile"):
+        freeze(refit)

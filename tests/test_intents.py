@@ -1,4 +1,6 @@
+import json
 import shutil
+from collections import Counter
 from contextlib import chdir
 from pathlib import Path
 
@@ -11,7 +13,10 @@ import quorabust
 from quorabust.calibration.temperature import Choices, confidence, fit_temperature
 from quorabust.core.arrays import Sample
 from quorabust.decision.abstention import least_confidence, lowest_share
+from quorabust.kinds.intents.kind import Intents
+from quorabust.kinds.intents.outcomes import IntentScorer, LabelScores
 from quorabust.kinds.intents.synthetic import generate_intents
+from quorabust.kinds.scorer import Candidate
 
 from helpers import cli, exported_roles, failed_gates, real_data, release, save, serving, write
 
@@ -212,3 +217,44 @@ def test_cuts_for_withholding():
     values = np.arange(1.0, 40)
     assert lowest_share(values, np.ones(39), 0.1) == 4
     assert lowest_share(values[:5], np.ones(5), 0.1) is None
+
+
+class WordVotes(IntentScorer):
+    """A candidate of someone's own, written as the architecture page says."""
+
+    other, labels = "other", ()
+
+    def __init__(self, counts):
+        self.counts, self.labels = counts, sorted(counts)
+
+    @classmethod
+    def fit(cls, data):
+        rows = data.train.filter(pl.col("label") != "other").group_by("label").agg("text")
+        return cls({label: Counter(" ".join(texts).split()) for label, texts in rows.rows()})
+
+    def read(self, rows):
+        logits = [
+            [sum(np.log(self.counts[k].get(w, 0) + 0.1) for w in text.split()) for k in self.labels]
+            for text in rows["text"]
+        ]
+        return LabelScores(np.reshape(logits, (len(rows), len(self.labels))), np.ones(len(rows)))
+
+    def explain(self, rows):
+        return []
+
+    def to_files(self):
+        return {"counts.json": json.dumps(self.counts, sort_keys=True).encode()}
+
+    @classmethod
+    def from_files(cls, files):
+        return cls(json.loads(files["counts.json"]))
+
+
+def test_a_candidate_that_is_no_built_in_classifier_is_calibrated_and_served(monkeypatch):
+    monkeypatch.setitem(Intents.candidates, "words", Candidate(WordVotes))
+    model = quorabust.Model(kind="intents")
+    outcome = model.run(generate_intents(1500), candidates="words")
+    assert outcome.candidate == "words" and outcome.holdout.accuracy > 0.7
+    assert not model.show(1).calibration.cross_fitted
+    scored = model.predict(pl.DataFrame({"text": ["i need to get a refund", " "]}), version=1)
+    assert scored["best_label"].to_list() == ["get_refund", None]

@@ -215,3 +215,17 @@ def test_a_row_of_totals_is_no_query():
     table = generate_rankings(20).write_csv() + "Total,,,95,2000.5,3.1\n"
     (finding,) = cli("audit", write("results.csv", table), *RANKINGS)["findings"]
     assert (finding["effect"], finding["rows"]) == ("set aside", 1)
+
+
+def test_a_frame_is_scored_a_whole_query_at_a_time_in_any_order(live):
+    rows, model = generate_rankings(20, seed=5).drop("grade"), quorabust.Model()
+    shuffled = rows.sample(fraction=1, shuffle=True, seed=0)
+    assert model.predict(shuffled).sort("doc_id").equals(model.predict(rows))
+    assert model.predict(rows[:0]).columns == model.predict(rows).columns
+
+
+def test_the_audit_names_each_fault_by_its_type():
+    rows = generate_rankings(3).cast(pl.String)
+    rows[0, "query_id"], rows[1, "query_id"], rows[2, "bm25"] = "Total", " ", "left blank"
+    findings = quorabust.Model(kind="rankings").audit(rows).findings
+    assert [each.check for each in findings] == ["row_of_totals", "blank_text", "bad_number"]

@@ -16,9 +16,14 @@ from quorabust.neural.network import Network, read_tokenizer
 
 from helpers import PAIR, cli, failed_gates, pairs, save, sql, write
 
-WITHOUT = (
-    "import sys; sys.modules[sys.argv.pop(1)] = None; from quorabust.cli.main import main; main()"
-)
+WITHOUT = """
+import sys
+from importlib.machinery import PathFinder
+absent, find = sys.argv.pop(1), PathFinder.find_spec
+PathFinder.find_spec = lambda name, *rest: None if name == absent else find(name, *rest)
+from quorabust.cli.main import main
+main()
+"""
 
 
 def without(module, *words):

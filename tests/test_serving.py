@@ -229,7 +229,7 @@ def test_decisions_wait_out_an_outage_of_the_log(live, request, monkeypatch, on_
     url = request.getfixturevalue("new_database")() if on_postgres else None
     log = DecisionLog(load_settings(decision_log_url=url))
     prediction = quorabust.load().predict("a", "b")
-    log.record(prediction, Query((["a"], ["b"]), [None]), quorabust.load())
+    log.record(prediction, "is_duplicate", [])
     with monkeypatch.context() as patch:
         patch.setattr(log.database, "transaction", down)
         log.flush()

@@ -115,7 +115,7 @@ class EvaluationRecord(Fields):
     holdout_uses: int
     lapsed: bool
     segments: dict[str, dict[str, Metrics]]
-    reliability: list[dict[str, float]] = []
+    reliability: list[dict[str, Any]] = []
 
 
 class Lineage(Evaluated, Result):

@@ -9,7 +9,7 @@ from quorabust.results.lineage import Role
 from quorabust.results.metrics import Metrics, with_interval
 
 
-class Threshold(Metrics, Result):
+class Threshold(Metrics, Result, extra="allow"):
     """With the figures at that threshold, on the same rows."""
 
     objective: str

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from quorabust import Model
 from quorabust.core.settings import Settings, load_settings
 
 from helpers import APP, ROOT, cli, pairs, save, sql
@@ -51,6 +52,21 @@ def test_the_readmes_commands_work(prefect):
     save(pairs(400, seed=2), "traffic.csv")
     commands = re.findall(r"(?m)^    (quorabust .*)", (ROOT / "README.md").read_text())
     assert "version 1 (calibration current)" in typed("\n".join(commands))
+
+
+def test_the_python_page_goes_from_a_frame_through_a_refit(prefect, capsys):
+    names = {}
+    exec("".join(blocks("python.md", "python")), names)
+    status, refit = names["model"].status(), names["refit"]
+    assert (status.live, status.stale, status.verified_labels) == (2, [], 400)
+    assert refit.holdout.ece < refit.live_holdout.ece / 2
+    assert "needs_labels ['query_mix']" in capsys.readouterr().out
+
+
+def test_every_method_of_the_model_is_documented():
+    page = (ROOT / "docs/python.md").read_text()
+    methods = [name for name in dir(Model) if not name.startswith("_")]
+    assert [name for name in methods if f"`{name}" not in page] == []
 
 
 def test_every_link_between_pages_leads_somewhere():

@@ -126,6 +126,7 @@ def _serve(port: int) -> None:
             time.sleep(0.05)
         migrating.release()
         os.read(0, 1)
+        time.sleep(2)  # its recorder is still writing the last tasks
         signal.raise_signal(signal.SIGTERM)
 
     threading.Thread(target=watch, daemon=True).start()

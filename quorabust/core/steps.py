@@ -46,9 +46,10 @@ class Step:
 
     @property
     def call(self) -> str:
-        given = (f"{name}={value!r}" for name, value in self.arguments.items())
-        blanks = (f"{name}=..." for name in self.needs)
-        return f"model.{self.action}({', '.join([*given, *blanks])})"
+        named = [(name, repr(value)) for name, value in self.arguments.items()]
+        named += [(name, "...") for name in self.needs]
+        named.sort(key=lambda pair: pair[0] not in _POSITIONAL)
+        return f"model.{self.action}({', '.join(map('='.join, named))})"
 
     def __str__(self) -> str:
         return self.command

@@ -1,24 +1,40 @@
-"""Logistic regression on one or two columns: the fit behind every parametric map."""
+"""Logistic regression on a few columns: the fit behind every parametric map."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
+import scipy
+from threadpoolctl import threadpool_limits
 
 from quorabust.core.arrays import Floats
 
 # No probability that we serve is closer than this to 0 or 1: no finite sample earns certainty.
 MARGIN = 1e-6
 _MAX_STEPS = 100
+_BLAS = threading.Lock()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Its sums, and so hashes, vary with threads. The limit is global, so fits take turns."""
+    with _BLAS, threadpool_limits(1, "blas"):
+        yield
 
 
 def expit(logits: Floats) -> Floats:
-    result: Floats = 1 / (1 + np.exp(-np.clip(logits, -700, 700)))
-    return result
+    probabilities: Floats = scipy.special.expit(logits)
+    return probabilities
 
 
 def logit(probabilities: Floats, margin: float = 1e-12) -> Floats:
-    inside = np.clip(probabilities, margin, 1 - margin)
-    return np.log(inside / (1 - inside))
+    logits: Floats = scipy.special.logit(np.clip(probabilities, margin, 1 - margin))
+    return logits
 
 
+# By hand: calibration and blends are 2 to 4 times slower with LogisticRegression, and over twice as
+# slow with L-BFGS-B (benchmarks/learners.py).
 def fit_logistic(columns: Floats, targets: Floats, weights: Floats, ridge: Floats) -> Floats:
     """Coefficients for `columns` (a row each), by Newton's method with step halving."""
 

@@ -99,17 +99,19 @@ def _separate(sides: Sample, classify: Callable[[Bools], Floats]) -> Separation:
 
 def _text_classifier(profile: Profile, sides: Sample) -> Callable[[Bools], Floats]:
     """Ridge regression on unit-length rows of traits, with both sides weighted equally."""
-    traits = profile.traits[:, np.flatnonzero(profile.traits.sum(axis=0) > 1)]
+    from sklearn.linear_model import Ridge
+
+    # A trait of one row tells nothing of another, but Ridge needs at least one column.
+    counts = profile.traits.sum(axis=0)
+    traits = profile.traits[:, np.flatnonzero(counts >= min(2, counts.max()))]
     traits = scipy.sparse.diags_array(1 / np.sqrt(np.maximum(traits.sum(axis=1), 1))) @ traits
 
     def classify(fit: Bools) -> Floats:
         side, weight = sides.labels[fit].astype(int), sides.weights[fit]
         sizes = totals(side, weight)
-        root = np.sqrt(weight * sizes.min() / sizes[side])
-        target = root * (2 * side - 1)
-        design = scipy.sparse.diags_array(root) @ traits[fit]
-        weights = scipy.sparse.linalg.lsqr(design, target, damp=1.0, iter_lim=25)[0]
-        scores: Floats = traits @ weights
+        ridge = Ridge(fit_intercept=False, solver="lsqr", max_iter=25, tol=1e-6)
+        ridge.fit(traits[fit], 2 * side - 1, weight * sizes.min() / sizes[side])
+        scores: Floats = traits @ ridge.coef_
         return scores
 
     return classify

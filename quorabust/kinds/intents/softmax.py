@@ -1,41 +1,56 @@
-"""Multinomial logistic regression, for dense or sparse rows and hundreds of labels."""
+"""Linear heads for hundreds of labels, and the weights that mix their votes."""
 
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import scipy
 
 from quorabust.calibration.temperature import log_softmax
 from quorabust.core.arrays import Array, Floats, Ints
+from quorabust.core.logistic import one_blas_thread
+from quorabust.kinds.intents.terms import Sparse
 
-_BATCH, _LEAST_STEPS = 256, 60
+_LEAST_ROWS = 1280
 
 
-def fit_softmax(rows: Any, labels: Ints, count: int, epochs: int, rate: float, seed: int) -> Array:
-    """Adagrad with one step size for each feature, stopped early in place of a penalty.
+def fit_term_head(rows: Sparse, labels: Ints, seed: int) -> Array:
+    """Each label against the rest, stopped early in place of a penalty."""
+    from sklearn.linear_model import SGDClassifier
 
-    A step touches only the terms in its batch, which full-batch solvers can't take advantage of.
-    """
-    rng, is_sparse = np.random.default_rng(seed), scipy.sparse.issparse(rows)
-    weights = np.zeros((rows.shape[1], count), dtype=np.float32)
-    travelled, per_epoch = np.zeros(rows.shape[1], np.float32), -(-len(labels) // _BATCH)
-    epochs = max(epochs, _LEAST_STEPS // per_epoch)
-    for epoch in range(epochs):
-        for batch in np.array_split(rng.permutation(len(labels)), per_epoch):
-            inputs, used = rows[batch], np.arange(len(weights))
-            if is_sparse:
-                used, column = np.unique(inputs.indices, return_inverse=True)
-                inputs = scipy.sparse.csr_array(
-                    (inputs.data, column, inputs.indptr), (len(batch), len(used))
-                )
-            current = weights[used]
-            error = scipy.special.softmax(inputs @ current, axis=1)
-            error[np.arange(len(batch)), labels[batch]] -= 1
-            gradient = inputs.T @ error
-            travelled[used] += np.einsum("ij,ij->i", gradient, gradient)
-            gradient *= (rate * (1 - epoch / epochs) / np.sqrt(travelled[used] + 0.1))[:, None]
-            weights[used] = current - gradient
-    return weights
+    model = SGDClassifier("log_loss", penalty=None, fit_intercept=False, random_state=seed)
+    model.set_params(learning_rate="constant", eta0=4.0, max_iter=3, tol=None)
+    order = _repeated(labels)
+    rows = rows[order]
+    rows.indices, rows.indptr = scipy.sparse.safely_cast_index_arrays(rows)
+    return _for_each_label(model.fit(rows, labels[order]).coef_.T)
+
+
+def fit_vector_head(rows: Array, labels: Ints, seed: int) -> Array:
+    """Softmax regression, as a network with no hidden layer. The last row is the intercept."""
+    from sklearn.neural_network import MLPClassifier
+
+    model = MLPClassifier((), alpha=0, batch_size=256, learning_rate_init=0.03, random_state=seed)
+    rng, order, classes = np.random.default_rng(seed), _repeated(labels), np.unique(labels)
+    pieces = max(len(order) // max(4 * _LEAST_ROWS, 2 * len(classes)), 1)
+    # On the main thread it would swallow Ctrl-C, and pass off a half-trained head as done.
+    with one_blas_thread(), ThreadPoolExecutor(1) as aside:
+        for _ in range(12):
+            for piece in np.array_split(rng.permutation(order), pieces):
+                aside.submit(
+                    model.partial_fit, rows[piece], labels[piece], classes=classes
+                ).result()
+    return _for_each_label(np.vstack([*model.coefs_, *model.intercepts_]))
+
+
+def _repeated(labels: Ints) -> Ints:
+    """Few rows need more passes, and scikit-learn warns at under two rows a label."""
+    least = max(_LEAST_ROWS, 2 * (labels.max() + 1))
+    return np.tile(np.arange(len(labels)), -(-least // len(labels)))
+
+
+def _for_each_label(head: Array) -> Array:
+    """scikit-learn gives two labels one column."""
+    return np.ascontiguousarray(np.hstack([-head, head]) / 2 if head.shape[1] == 1 else head)
 
 
 def fit_mixture(votes: Floats, labels: Ints, weights: Floats, prior: Floats) -> Floats:

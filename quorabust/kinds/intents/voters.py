@@ -12,7 +12,7 @@ import scipy
 from quorabust.core.arrays import Array, Ints, run_starts
 from quorabust.data.keys import hashes
 from quorabust.kinds.artifacts import array_files, part_of, read_array, within
-from quorabust.kinds.intents.softmax import fit_softmax
+from quorabust.kinds.intents.softmax import fit_term_head, fit_vector_head
 from quorabust.kinds.intents.terms import Sparse, Terms
 from quorabust.neural.encoder import Encoder, unit
 
@@ -55,7 +55,7 @@ class TermVoter:
         ]
         parts, kept = [each(examples.texts) for each in terms], examples.remembered
         rows = scipy.sparse.hstack(parts, format="csr")
-        head = fit_softmax(rows, examples.labels, examples.count, 6, 4.0, seed)
+        head = fit_term_head(rows, examples.labels, seed)
         starts = np.flatnonzero(run_starts(examples.labels[kept]))
         return cls(
             terms, head.astype(np.float16).astype(np.float32), parts[0][kept].T.tocsr(), starts
@@ -105,8 +105,8 @@ class VectorVoter:
         vectors, kept = distinct[where], examples.remembered
         rows = unit(vectors, np.float32)
         centre = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
-        head = fit_softmax(rows - centre, examples.labels, examples.count, 20, 10.0, seed)
-        head = np.vstack([head, -np.einsum("i,ij->j", centre, head)])
+        head = fit_vector_head(rows - centre, examples.labels, seed)
+        head[-1] -= np.einsum("i,ij->j", centre, head[:-1])
         return cls(encoder, head, vectors[kept], np.flatnonzero(run_starts(examples.labels[kept])))
 
     @cached_property

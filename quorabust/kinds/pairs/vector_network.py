@@ -4,17 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from quorabust.core.arrays import Array, Bools, Floats, Ints, group_folds
 from quorabust.core.chunks import in_parallel
-from quorabust.core.logistic import expit
+from quorabust.core.logistic import one_blas_thread
 from quorabust.kinds.artifacts import array_files, read_array
 from quorabust.neural.encoder import unit
 
-_FOLDS, _HIDDEN, _BATCH = 4, 96, 256
-_EPOCHS, _LEAST_STEPS, _RATE, _DECAY = 3, 60, 2e-3, 0.3
-_SCORED_AT_ONCE = 2000
+_FOLDS, _HIDDEN, _BATCH, _CONSTANT = 4, 96, 256, 3
+_EPOCHS, _LEAST_STEPS, _RATE, _PENALTY = 3, 50, 4e-3, 1000
+# Smaller inputs stand in for smaller starting weights, which MLPClassifier has no setting for.
+_SHRINK = 0.25
+_READ_AT_ONCE = 2000
 _ARRAYS = ("centre", "spread", "first", "second")
 
 
@@ -39,7 +40,7 @@ class VectorPairs:
             (u + v) * (width**0.5 / 2),
             np.clip((self.beside[rows] - centre) / spread, -4, 4) * 2,
             (cosine - 0.7) * 20,
-            np.full_like(cosine, 3),
+            np.full_like(cosine, _CONSTANT),
         ]
         return np.concatenate(parts, axis=1, dtype=dtype)
 
@@ -78,7 +79,7 @@ class VectorNetwork:
             unseen[own] = cls(centre, spread, first[None], second[None])(pairs, own)
             return first, second
 
-        with threadpool_limits(1, "blas"):  # a fold to a core is quicker than all cores on each
+        with one_blas_thread():  # a fold to a core is quicker than all cores on each
             first, second = zip(*in_parallel(fit, range(_FOLDS)), strict=True)
         return cls(centre, spread, np.array(first), np.array(second)), unseen
 
@@ -101,7 +102,7 @@ class VectorNetwork:
 
 
 def _pieces(rows: Ints) -> list[Ints]:
-    return np.array_split(rows, 1 + len(rows) // _SCORED_AT_ONCE)
+    return np.array_split(rows, 1 + len(rows) // _READ_AT_ONCE)
 
 
 def _descend(
@@ -112,31 +113,26 @@ def _descend(
     rows: Ints,
     rng: np.random.Generator,
 ) -> tuple[Array, Array]:
-    """Adam with weight decay and dropout, at a rate that falls to zero."""
-    width = pairs.inputs(rows[:1], centre, spread, np.float32).shape[1]
-    first = rng.standard_normal((width, _HIDDEN), np.float32) * (0.3 / width**0.5)
-    second = rng.standard_normal(_HIDDEN, np.float32) / _HIDDEN**0.5
-    moments = [(np.zeros_like(each), np.zeros_like(each)) for each in (first, second)]
-    per_epoch = -(-len(rows) // _BATCH)
-    epochs = max(_EPOCHS, _LEAST_STEPS // max(per_epoch, 1))
-    batches = [
-        b for _ in range(epochs) for b in np.array_split(rng.permutation(rows), per_epoch or 1)
-    ]
-    for step, batch in enumerate(batches if len(rows) else (), start=1):
-        inputs = pairs.inputs(batch, centre, spread, np.float32)
-        hidden = inputs @ first
-        kept = ((hidden > 0) & (rng.random(hidden.shape, np.float32) < 0.7)) / np.float32(0.7)
-        hidden *= kept
-        error = ((expit((hidden @ second).astype(np.float64)) - labels[batch]) / len(batch)).astype(
-            np.float32
-        )
-        gradients = inputs.T @ (kept * np.outer(error, second)), error @ hidden
-        rate = _RATE * (1 - step / (len(batches) + 1))
-        for weights, gradient, (mean, square) in zip(
-            (first, second), gradients, moments, strict=True
-        ):
-            mean += 0.1 * (gradient - mean)
-            square += 0.01 * (gradient * gradient - square)
-            unbiased = (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
-            weights -= rate * (unbiased * mean / (np.sqrt(square) + 1e-8) + _DECAY * weights)
-    return first, second
+    """The mean weights of the second half of training, which are steadier than the last."""
+    from sklearn.neural_network import MLPClassifier
+
+    if not len(rows):
+        width = pairs.inputs(rows, centre, spread, np.float32).shape[1]
+        return np.zeros((width, _HIDDEN + 1), np.float32), np.zeros(_HIDDEN + 1, np.float32)
+    model = MLPClassifier(_HIDDEN, alpha=_PENALTY / len(rows), learning_rate_init=_RATE)
+    model.random_state = rng.integers(2**32)
+    epochs = max(_EPOCHS, _LEAST_STEPS // -(-len(rows) // _BATCH))
+    pieces = [piece for _ in range(epochs) for piece in _pieces(rng.permutation(rows))]
+    late = len(pieces) // 2
+    sums: list[Array] = [np.zeros((), np.float32)] * 4
+    for number, piece in enumerate(pieces):
+        model.batch_size = -(-len(piece) // -(-len(piece) // _BATCH))  # so that none is a scrap
+        inputs = pairs.inputs(piece, centre, spread, np.float32) * _SHRINK
+        model.partial_fit(inputs, labels[piece], classes=[False, True])
+        if number >= late:
+            sums = list(map(np.add, sums, model.coefs_ + model.intercepts_))
+    first, second, bias, intercept = (each / (len(pieces) - late) for each in sums)
+    # Biases become weights of the constant input, and the intercept that of a constant unit.
+    first = np.pad(first * _SHRINK, ((0, 0), (0, 1)))
+    first[-1] += np.append(bias, 1) / _CONSTANT
+    return first, np.append(second, intercept)

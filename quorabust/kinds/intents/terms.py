@@ -17,6 +17,7 @@ _RUNS = (2, 3, 4, 5)
 _READ_CHARACTERS, _WORD_LETTERS = 2000, 30
 
 
+# Not TfidfVectorizer: it fits 3 times slower and reads 5 times slower (benchmarks/learners.py).
 @dataclass(frozen=True)
 class Terms:
     """`idf` ends with that of an unknown term, which still counts toward a text's length."""

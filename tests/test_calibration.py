@@ -204,3 +204,11 @@ def test_unbounded_scores_are_calibrated():
 )
 def test_a_bad_score_file_is_named(content, message):
     assert message in cli("calibrate", write("s.csv", content), status=1).stderr
+
+
+@pytest.mark.parametrize("method", ["sigmoid", "platt", "beta"])
+@pytest.mark.parametrize("score", [0.1, 0.3, 0.7, 0.9])
+def test_equal_scores_are_mapped_to_the_base_rate(method, score):
+    scores = np.full(1000, score)
+    fitted = fit_map(Sample.of(scores, np.arange(1000) < 200), method)
+    assert fitted(np.array([score, score + 1e-9])) == pytest.approx([0.2, 0.2], abs=0.002)

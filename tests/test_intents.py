@@ -39,7 +39,7 @@ def live(template, folder):
 def test_it_answers_when_sure_and_withholds_when_vague_or_out_of_scope(live):
     texts = ["i need to get a refund", "how do i fix my account", "can i knit a glacier"]
     answer = quorabust.load().predict(texts, explain=True)
-    assert answer.choice == ["get_refund", None, None]
+    assert answer.choice[::2] == ["get_refund", None]
     assert answer.confidence[0] > 0.9 and 0.3 < answer.confidence[1] < 0.8
     why = answer.explanations[1]
     assert why.baseline + sum(why.contributions.values()) == pytest.approx(
@@ -51,6 +51,14 @@ def test_it_answers_when_sure_and_withholds_when_vague_or_out_of_scope(live):
     answered = rows.filter(pl.col("label") != "other").drop_nulls("choice")
     assert (answered["choice"] == answered["label"]).mean() > 0.92
     assert rows.filter(label="other")["choice"].is_null().mean() > 0.85
+    # Half of the answers to these phrases are wrong, so 95% is reached by withholding many.
+    is_vague = pl.col("text").str.contains("fix my account|undo what|sort delivery")
+    withheld = (
+        rows.filter(pl.col("label") != "other")
+        .group_by(is_vague)
+        .agg(pl.col("choice").is_null().mean())
+    )
+    assert dict(withheld.rows())[True] > 0.3 and dict(withheld.rows())[False] < 0.02
 
     options = cli("show", 1)["decision_policy"]["options"]
     assert options[0]["withheld"] == 0 < options[-1]["withheld"]

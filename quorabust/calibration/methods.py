@@ -70,7 +70,8 @@ def _fit_curve(
     values = values.reshape(len(terms), len(scores))
     centre = values.mean(axis=1) if intercept else np.zeros(len(terms))
     spread = values.std(axis=1)
-    spread[spread < 1e-100] = 1
+    # The spread of equal values is a rounding error, which must not be scaled up.
+    spread[(np.ptp(values, axis=1) == 0) | (spread < 1e-100)] = 1
     constant = np.full(len(scores), float(intercept))
     columns = np.vstack([(values - centre[:, None]) / spread[:, None], constant])
     fitted = fit_logistic(columns, targets, weights, np.append(ridge / spread**2, 0))

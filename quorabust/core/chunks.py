@@ -1,11 +1,14 @@
 """Work on rows in pieces that fit the processor's cache, on every core."""
 
 import os
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
@@ -13,6 +16,14 @@ Result = TypeVar("Result")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _LARGEST, _SMALLEST = 6000, 1000
 _LARGEST_BYTES = 1_500_000
+_BLAS = threading.Lock()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Its sums, and so hashes, vary with threads. The limit is global, so fits take turns."""
+    with _BLAS, threadpool_limits(1, "blas"):
+        yield
 
 
 def chunks(rows: pl.DataFrame) -> list[pl.DataFrame]:

@@ -1,26 +1,13 @@
 """Logistic regression on a few columns: the fit behind every parametric map."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import numpy as np
 import scipy
-from threadpoolctl import threadpool_limits
 
 from quorabust.core.arrays import Floats
 
 # No probability that we serve is closer than this to 0 or 1: no finite sample earns certainty.
 MARGIN = 1e-6
 _MAX_STEPS = 100
-_BLAS = threading.Lock()
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """Its sums, and so hashes, vary with threads. The limit is global, so fits take turns."""
-    with _BLAS, threadpool_limits(1, "blas"):
-        yield
 
 
 def expit(logits: Floats) -> Floats:

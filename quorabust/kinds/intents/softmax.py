@@ -7,7 +7,7 @@ import scipy
 
 from quorabust.calibration.temperature import log_softmax
 from quorabust.core.arrays import Array, Floats, Ints
-from quorabust.core.logistic import one_blas_thread
+from quorabust.core.chunks import one_blas_thread
 from quorabust.kinds.intents.terms import Sparse
 
 _LEAST_ROWS = 1280

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from quorabust.core.arrays import Array, Bools, Floats, Ints, group_folds
-from quorabust.core.chunks import in_parallel
-from quorabust.core.logistic import one_blas_thread
+from quorabust.core.chunks import in_parallel, one_blas_thread
 from quorabust.kinds.artifacts import array_files, read_array
 from quorabust.neural.encoder import unit
 

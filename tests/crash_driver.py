@@ -15,9 +15,12 @@ from contextlib import redirect_stdout
 
 import scipy.optimize
 import scipy.sparse.linalg  # noqa: F401
+import sklearn.linear_model  # noqa: F401
 import xgboost  # noqa: F401
 
+import quorabust.api.inputs
 import quorabust.flows.refit
+import quorabust.flows.release
 import quorabust.flows.retrain
 import quorabust.registry.migrations  # noqa: F401
 from quorabust.cli.main import build_app

@@ -1,18 +1,20 @@
 """Plain helpers that several test files share."""
 
+import io
 import json
 import sqlite3
 import sys
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import httpx
 import numpy as np
 import polars as pl
 import pytest
-from typer.testing import CliRunner
+from typer.main import get_command
 
 import quorabust
 from quorabust.cli.main import build_app
@@ -30,6 +32,8 @@ PAIRS = get_kind("pairs")
 PAIR = ["question1", "question2"]
 ROLES = ["train", "tuning", "calibration", "final_holdout"]
 APP = build_app()
+# Typer's own test runner builds every command anew for each call.
+built = cache(get_command)
 
 
 @dataclass
@@ -49,9 +53,17 @@ class Result:
 def cli(*words, status=0, text=False, stdin=None, app=APP):
     """Run a command in this process, and check how it exits."""
     arguments = [str(word) for word in words] + ([] if text else ["--json"])
-    result = CliRunner().invoke(app, arguments, input=stdin, catch_exceptions=False)
-    assert status is None or result.exit_code == status, result.output
-    return Result(result.exit_code, result.stdout, result.stderr)
+    out, err = io.StringIO(), io.StringIO()
+    piped = io.TextIOWrapper(io.BytesIO((stdin or "").encode()))
+    with (
+        redirect_stdout(out),
+        redirect_stderr(err),
+        mock.patch.object(sys, "stdin", piped),
+        pytest.raises(SystemExit) as ended,
+    ):
+        built(app).main(arguments, "quorabust")
+    assert status is None or ended.value.code == status, out.getvalue() + err.getvalue()
+    return Result(ended.value.code, out.getvalue(), err.getvalue())
 
 
 def release(version):
@@ -163,3 +175,24 @@ def real_data(name):
     if not path.exists():
         pytest.skip(f"{name} is not beside this checkout")
     return path
+
+
+def word_vectors(folder="words", seed=0):
+    """An encoder folder with a random vector for each token, for tests not about meaning."""
+    import onnx
+    import tokenizers
+
+    tokenizer = tokenizers.BertWordPieceTokenizer()
+    tokenizer.train_from_iterator(pairs()["question1"], 300, show_progress=False)
+    graph = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["" : 18]>
+        words (int64[b, t] input_ids) => (float[b, t, 32] states)
+        { states = Gather(table, input_ids) }
+    """)
+    table = np.random.default_rng(seed).normal(size=(300, 32)).astype(np.float32)
+    graph.graph.initializer.append(onnx.numpy_helper.from_array(table, "table"))
+    Path(folder).mkdir(exist_ok=True)
+    onnx.save(graph, f"{folder}/model.onnx")
+    if not Path(folder, "tokenizer.json").exists():
+        tokenizer.save(f"{folder}/tokenizer.json")
+    return folder

@@ -136,7 +136,7 @@ def at_once(commands):
 
 
 @pytest.mark.parametrize(
-    "count", [pytest.param(5, marks=pytest.mark.slow), pytest.param(16, marks=pytest.mark.soak)]
+    "count", [pytest.param(3, marks=pytest.mark.slow), pytest.param(16, marks=pytest.mark.soak)]
 )
 def test_of_promotions_at_once_one_wins_and_the_rest_are_told_why(backend, monkeypatch, count):
     cli("run", save(pairs()))

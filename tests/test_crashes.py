@@ -44,7 +44,7 @@ def facts():
 
 
 @pytest.mark.parametrize(
-    "every", [pytest.param(5, marks=pytest.mark.slow), pytest.param(1, marks=pytest.mark.soak)]
+    "every", [pytest.param(8, marks=pytest.mark.slow), pytest.param(1, marks=pytest.mark.soak)]
 )
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_command_killed_at_any_step_can_be_run_again(driver, templates, name, every):

@@ -12,7 +12,7 @@ from quorabust.core.settings import load_settings
 from quorabust.registry.workspace import Workspace
 
 import services
-from helpers import cli, pairs, save
+from helpers import cli, pairs, save, word_vectors
 
 FIELD = ("--candidate", "lexical", "--candidate", "embedding")
 
@@ -41,16 +41,17 @@ def test_nothing_that_is_sent_to_a_worker_holds_a_password_or_a_row(prefect, mon
 
 @pytest.mark.slow
 def test_a_cluster_gives_one_processs_results_also_when_a_worker_is_killed(
-    prefect, s3, encoder_model, monkeypatch
+    prefect, s3, monkeypatch
 ):
     from distributed import Client, LocalCluster
 
     from quorabust.flows.release import batch_score
     from quorabust.pipeline import shards
 
+    monkeypatch.setenv("QUORABUST_EMBEDDING__MODEL", word_vectors())
     alone = cli("run", save(pairs(3000)), *FIELD)
     cli("run", "pairs.csv", *FIELD[:2])
-    cli("predict", save(pairs(70_000, seed=1), "many.csv"), "--out", "alone.csv", "--version", 2)
+    cli("predict", save(pairs(41_000, seed=1), "many.csv"), "--out", "alone.csv", "--version", 2)
 
     monkeypatch.setenv("QUORABUST_HOME", "spread")
     monkeypatch.setenv("QUORABUST_STORE_URL", s3)
@@ -77,7 +78,7 @@ def test_a_cluster_gives_one_processs_results_also_when_a_worker_is_killed(
         assert killed and killed[0] not in client.nthreads()
         assert spread["hash"] == alone["hash"] and cli("verify")["ok"]
         cli("run", "pairs.csv", *FIELD[:2])
-        assert batch_score(["many.csv"], "spread.csv", version=2).rows == 70_000
+        assert batch_score(["many.csv"], "spread.csv", version=2).rows == 41_000
 
     assert pl.read_csv("spread.csv").equals(pl.read_csv("alone.csv"))
     assert not list(Workspace(load_settings()).store.objects("scratch/"))

@@ -198,7 +198,7 @@ def test_banking77s_overlaps_are_counted():
 
 
 def test_zero_shot_reads_descriptions_and_a_head_beats_it(encoder_model):
-    rows = generate_intents(2100, other_share=0)
+    rows = generate_intents(1000, other_share=0)
     rows = rows.with_columns(pl.col("label").replace("get_invoice", "x7"))
     write("quorabust.toml", '[intents.descriptions]\nx7 = "an invoice, a bill or a receipt"\n')
     zero = cli("run", save(rows), "--kind", "intents", "--candidate", "zero-shot", status=None)

@@ -15,12 +15,10 @@ from quorabust.core.arrays import Sample
 from quorabust.core.settings import Settings, load_settings
 from quorabust.kinds.outcomes import Judged
 from quorabust.pipeline import calibrating
-from quorabust.pipeline.concluding import retraining_inputs
-from quorabust.pipeline.run import Run
 from quorabust.registry.workspace import Workspace
 from quorabust.store.decision_log import DecisionLog
 
-from helpers import PAIRS, cli
+from helpers import cli
 
 WITHOUT_PREFECT = """
 import sys
@@ -96,16 +94,3 @@ def test_a_relative_store_is_another_one_in_each_folder(folder):
             assert Workspace(load_settings(store_url="store")).store.location == str(
                 folder / name / "store"
             )
-
-
-def test_new_weights_in_the_same_encoder_folder_are_a_change():
-    Path("encoder").mkdir()
-    Path("encoder/tokenizer.json").write_text("{}")
-    run = Run(1, Settings(embedding={"model": "encoder"}), PAIRS)
-
-    def inputs(weights, candidate):
-        Path("encoder/model.onnx").write_bytes(weights)
-        return retraining_inputs(run, 1, [[candidate]])
-
-    assert inputs(b"old", "embedding") == inputs(b"old", "embedding") != inputs(b"new", "embedding")
-    assert inputs(b"old", "lexical") == inputs(b"new", "lexical")

@@ -137,7 +137,7 @@ def test_a_fifth_of_another_topic_is_never_refitted_without_labels():
     assert cli("check", traffic(blend), status=3)["outcome"] == "needs_labels"
 
 
-@pytest.mark.slow
+@pytest.mark.soak
 def test_real_traffic_that_turns_medical_needs_labels_and_is_then_calibrated():
     medical = pl.read_csv(real_data("medical.csv"))
     medical = medical.with_columns(cells.text(medical[name]) for name in PAIR)

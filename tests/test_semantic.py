@@ -14,7 +14,7 @@ from quorabust.core.verdicts import INTEGRITY_GATES
 from quorabust.neural.encoder import Encoder, convert, unit
 from quorabust.neural.network import Network, read_tokenizer
 
-from helpers import PAIR, cli, failed_gates, pairs, save, sql, write
+from helpers import PAIR, cli, failed_gates, pairs, save, sql, word_vectors, write
 
 WITHOUT = """
 import sys
@@ -70,7 +70,7 @@ def test_eight_bits_keep_the_vectors_and_no_text_moves_with_its_batch(encoder_mo
     np.testing.assert_array_equal(vectors, [quick.encode([text])[0] for text in texts])
 
 
-def test_embedding_is_an_ordinary_candidate_that_encodes_each_text_once(encoder_model):
+def test_embedding_is_an_ordinary_candidate(encoder_model):
     first = cli("run", save(pairs(1200)), "--candidate", "embedding")
     assert first["holdout"]["roc_auc"] > first["control"]["roc_auc"]
     assert_alone_and_swapped_the_same(1)
@@ -78,6 +78,14 @@ def test_embedding_is_an_ordinary_candidate_that_encodes_each_text_once(encoder_
     assert (model["hash"], len(model["revision"])) == (encoder_model.lineage.hash, 40)
     cli("report", 1)
     assert "is not unseen" in Path("default-1.html").read_text()
+
+
+def test_each_text_is_encoded_once_until_the_encoders_weights_change():
+    write("quorabust.toml", f'[embedding]\nmodel = "{word_vectors()}"\n')
+    cli("run", save(pairs(1200)), "--candidate", "embedding")
+    assert cli("run", "pairs.csv", "--candidate", "embedding")["state"] == "no_change"
+    word_vectors(seed=1)
+    assert cli("run", "pairs.csv", "--candidate", "embedding")["version"] == 2
 
     grown = pl.concat([pairs(1200), pairs(100, seed=1)])
     second = cli("run", save(grown), "--candidate", "embedding", status=None)
@@ -107,7 +115,7 @@ def test_a_missing_extra_or_model_is_named(encoder_model):
 
 def test_a_fine_tuned_model_is_stacked_cascaded_and_picked_under_a_floor(tiny_model, monkeypatch):
     recipe = '[cross_encoder]\nmodel = "tiny"\nepochs = 1\nlearning_rate = 0.003\n'
-    write("quorabust.toml", f'[embedding]\nmodel = "tiny"\n{recipe}')
+    write("quorabust.toml", f'[embedding]\nmodel = "{word_vectors()}"\n{recipe}')
     for version, name in enumerate(("cross-encoder", "cascade"), start=1):
         result = cli("run", save(pairs(2000)), "--candidate", name, status=None)
         assert result["candidate"] == name and not failed_gates(result) & set(INTEGRITY_GATES)

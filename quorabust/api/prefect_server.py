@@ -17,7 +17,7 @@ import threading
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from typing import Any
 
 import quorabust.tasks  # noqa: F401 (it must come before Prefect does)
@@ -83,7 +83,7 @@ def prefect_api(meanwhile: Callable[[], object]) -> Iterator[None]:
         _keep_loopback_from_proxies()
         ours = {"api.url": f"http://{_HOST}:{server.port}/api", "api.auth_string": server.key}
     try:
-        with temporary_settings(ours):
+        with temporary_settings(ours) if ours else nullcontext():
             yield
     except (RuntimeError, httpx.HTTPError) as error:
         cause = error.__cause__ or error

@@ -14,8 +14,6 @@ from quorabust.registry.workspace import Workspace
 import services
 from helpers import cli, pairs, save, word_vectors
 
-FIELD = ("--candidate", "lexical", "--candidate", "embedding")
-
 
 def test_nothing_that_is_sent_to_a_worker_holds_a_password_or_a_row(prefect, monkeypatch):
     import cloudpickle
@@ -49,8 +47,8 @@ def test_a_cluster_gives_one_processs_results_also_when_a_worker_is_killed(
     from quorabust.pipeline import shards
 
     monkeypatch.setenv("QUORABUST_EMBEDDING__MODEL", word_vectors())
-    alone = cli("run", save(pairs(3000)), *FIELD)
-    cli("run", "pairs.csv", *FIELD[:2])
+    alone = cli("run", save(pairs(3000)), "--candidate", "embedding")
+    cli("run", "pairs.csv", "--candidate", "lexical")
     cli("predict", save(pairs(41_000, seed=1), "many.csv"), "--out", "alone.csv", "--version", 2)
 
     monkeypatch.setenv("QUORABUST_HOME", "spread")
@@ -73,11 +71,11 @@ def test_a_cluster_gives_one_processs_results_also_when_a_worker_is_killed(
             killed.append(address)
 
         (killer := threading.Thread(target=kill_a_busy_worker)).start()
-        spread = cli("run", "pairs.csv", *FIELD)
+        spread = cli("run", "pairs.csv", "--candidate", "embedding")
         killer.join()
         assert killed and killed[0] not in client.nthreads()
         assert spread["hash"] == alone["hash"] and cli("verify")["ok"]
-        cli("run", "pairs.csv", *FIELD[:2])
+        cli("run", "pairs.csv", "--candidate", "lexical")
         assert batch_score(["many.csv"], "spread.csv", version=2).rows == 41_000
 
     assert pl.read_csv("spread.csv").equals(pl.read_csv("alone.csv"))

@@ -37,3 +37,7 @@ def __getattr__(name: str) -> "type[Model]":
     from quorabust.api.model import Model
 
     return Model
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -14,8 +14,8 @@ from pydantic import BeforeValidator
 
 from quorabust.core.errors import InputError, Refused
 from quorabust.core.settings import Settings, load_settings
-from quorabust.data.frames import is_frame
-from quorabust.data.sources import FRAME, Source
+from quorabust.data.frames import FRAME, is_frame
+from quorabust.data.sources import Source
 from quorabust.pipeline import run as runs
 from quorabust.pipeline.run import Run
 from quorabust.registry.workspace import Workspace

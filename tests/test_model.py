@@ -67,6 +67,11 @@ def test_a_frame_has_the_snapshot_of_its_csv(kind, make):
     pd.testing.assert_frame_equal(frame, before)
 
 
+def test_a_polars_frame_may_hold_any_python_object_beside_its_rows():
+    rows = pairs(2000).with_columns(pl.Series("own", [object()] * 2000, pl.Object))
+    assert Model().run(rows).version == 1
+
+
 def test_a_frame_trains_the_version_that_its_file_does(trained):
     outcome = Model(home="other").run(as_pandas(pairs()))
     assert outcome.hash == cli("show", 1)["hash"]
@@ -91,6 +96,7 @@ def test_frames_can_be_pinned_and_mixed_with_files():
         ),
         (pd.DataFrame(columns=[*PAIR, "is_duplicate"]), "<frame> has no rows"),
         (pd.DataFrame(), "has no columns"),
+        (pd.DataFrame({"question1": ["a", "\ud83d"]}, dtype=object), "row 2: question1 holds half"),
         ({"question1": ["x"]}, "not a dict"),
         (pd.Series(["x"]), "not a Series"),
     ],

@@ -11,16 +11,9 @@ import polars as pl
 from quorabust.core.errors import InputError
 from quorabust.core.settings import Settings
 from quorabust.data.columns import Columns
-from quorabust.data.frames import Frame, columns_of, is_frame
+from quorabust.data.frames import FRAME, Frame, columns_of, is_frame
 from quorabust.data.reader import read_batches
-from quorabust.data.sources import (
-    FRAME,
-    Source,
-    check_names,
-    frame_source,
-    is_plain_file,
-    open_sources,
-)
+from quorabust.data.sources import Source, check_names, frame_source, is_plain_file, open_sources
 from quorabust.kinds.kind import Kind
 from quorabust.registry.frozen import kind_of, kind_to_train
 from quorabust.registry.workspace import Workspace

@@ -7,9 +7,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard, TypeVar
 import numpy as np
 import polars as pl
 
+from quorabust.core.errors import InputError
+
 if TYPE_CHECKING:
     import pandas as pd
 
+# The start of every frame's name as a source.
+FRAME = "<frame"
 Frame: TypeAlias = "pd.DataFrame | pl.DataFrame | pl.LazyFrame"
 AnyFrame = TypeVar("AnyFrame", "pd.DataFrame", pl.DataFrame, pl.LazyFrame)
 
@@ -34,7 +38,12 @@ def columns_of(
 ) -> list[pl.Series]:
     """With `only`, the columns at any other position are left empty."""
     if isinstance(frame, pl.DataFrame):
-        return frame.get_columns()
+        return [
+            _texts(each.name, [None if v is None else str(v) for v in each])
+            if each.dtype == pl.Object
+            else each
+            for each in frame
+        ]
     columns, levels = [], {str(name): k for k, name in enumerate(frame.index.names)}
     for k, name in enumerate(header_of(frame)):
         if only is not None and k not in only:
@@ -46,8 +55,16 @@ def columns_of(
             columns.append(pl.Series(name, values.to_numpy(), nan_to_null=True))
         else:
             texts = values.astype("string").to_numpy(object, na_value=None)
-            columns.append(pl.Series(name, texts.tolist(), pl.String))
+            columns.append(_texts(name, texts.tolist()))
     return columns
+
+
+def _texts(name: str, values: list[str | None]) -> pl.Series:
+    try:
+        return pl.Series(name, values, pl.String)
+    except UnicodeEncodeError as error:
+        row = values.index(error.object) + 1
+        raise InputError(f"{FRAME}>, row {row:,}: {name} holds half of a surrogate pair.") from None
 
 
 def to_pandas(table: pl.DataFrame) -> "pd.DataFrame":

@@ -21,8 +21,8 @@ import polars as pl
 from quorabust.core.digests import Digest, digest_of, fingerprint
 from quorabust.core.errors import InputError
 from quorabust.core.settings import Settings
+from quorabust.data.frames import FRAME
 
-FRAME = "<frame"
 _BINARY_FORMATS = {".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx"}
 _FORMATS = {**_BINARY_FORMATS, ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
 

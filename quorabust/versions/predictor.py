@@ -15,10 +15,10 @@ from quorabust.core.arrays import Array, Keys
 from quorabust.core.digests import Digest
 from quorabust.core.errors import InputError, IntegrityError
 from quorabust.core.settings import InputSettings, checked
-from quorabust.data.frames import AnyFrame, beside, columns_of, header_of, is_frame
+from quorabust.data.frames import FRAME, AnyFrame, beside, columns_of, header_of, is_frame
 from quorabust.data.keys import question_keys
 from quorabust.data.repeats import has_any
-from quorabust.data.sources import FRAME, frame_source
+from quorabust.data.sources import frame_source
 from quorabust.decision.policy import DecisionPolicy
 from quorabust.kinds.artifacts import array_of
 from quorabust.kinds.intents.outcomes import IntentAnswer

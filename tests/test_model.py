@@ -282,3 +282,10 @@ def test_the_temporary_server_starts_once_avoids_proxies_and_dies_with_its_calle
         lambda: not psutil.pid_exists(server) or psutil.Process(server).status() == "zombie",
         "the server to stop",
     )
+
+
+def test_threads_can_create_their_registries_at_once():
+    models = [Model(home=f"home-{k}") for k in range(8)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(Model.migrate, models))
+    assert [model.status().live for model in models] == [None] * 8

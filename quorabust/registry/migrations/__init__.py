@@ -1,10 +1,14 @@
 """Alembic migrations. A released revision is never edited; a change is a new one."""
 
+import threading
 from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
 from sqlalchemy import Connection
+
+# Alembic keeps the connection in module globals, so two threads would migrate each other's database.
+_ALEMBIC = threading.Lock()
 
 
 def configure(connection: Connection) -> Config:
@@ -14,4 +18,5 @@ def configure(connection: Connection) -> Config:
 
 
 def upgrade(connection: Connection) -> None:
-    command.upgrade(configure(connection), "head")
+    with _ALEMBIC:
+        command.upgrade(configure(connection), "head")

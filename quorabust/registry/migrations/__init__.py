@@ -7,7 +7,7 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import Connection
 
-# Alembic keeps the connection in module globals, so two threads would migrate each other's database.
+# Alembic keeps its connection in module globals, so two threads would mix up their databases.
 _ALEMBIC = threading.Lock()
 
 

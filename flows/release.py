@@ -3,6 +3,7 @@
 from prefect import flow
 
 from quorabust.core.settings import load_settings
+from quorabust.pipeline.run import alerting
 from quorabust.results.outcome import Outcome
 from quorabust.tasks.fan_out import score
 from quorabust.tasks.lifecycle import Names, finish, publish, recorded
@@ -50,7 +51,8 @@ def batch_score(
 ) -> BatchSummary:
     """Score the sources with the live version, into a CSV or Parquet file."""
     settings = load_settings(name=name)
-    summary = score(settings, sources, out, version, threshold)
+    with alerting("batch-score", settings):
+        summary = score(settings, sources, out, version, threshold)
     report(str(summary))
     publish(f"Quorabust {settings.name}: scored", str(summary))
     return summary

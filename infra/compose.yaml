@@ -9,10 +9,25 @@ x-image: &image
 
 x-s3: &s3
   AWS_ENDPOINT_URL: http://minio:9000
-  AWS_ACCESS_KEY_ID: quorabust
-  AWS_SECRET_ACCESS_KEY: ${MINIO_PASSWORD:?run stack.py --secrets}
   AWS_DEFAULT_REGION: us-east-1
   AWS_EC2_METADATA_DISABLED: "true"
+
+x-worker: &worker
+  <<: *image
+  restart: unless-stopped
+  environment:
+    <<: *s3
+    AWS_ACCESS_KEY_ID: worker
+    AWS_SECRET_ACCESS_KEY: ${WORKER_S3_KEY:?run stack.py --secrets}
+    PWD: /project
+    PREFECT_API_URL: http://prefect:4200/api
+    PREFECT_API_AUTH_STRING: quorabust:${PREFECT_PASSWORD:?}
+    QUORABUST_HOME: /home/quorabust/workspace
+    QUORABUST_REGISTRY_URL: postgresql://worker:${WORKER_DB_PASSWORD:?}@postgres/quorabust
+    QUORABUST_DECISION_LOG_URL: postgresql://worker:${WORKER_DB_PASSWORD:?}@postgres/quorabust
+    QUORABUST_STORE_URL: s3://quorabust/store
+    QUORABUST_WEBHOOK_URL: ${QUORABUST_WEBHOOK_URL:-}
+  volumes: ["${PROJECT_DIR:?set it to the folder with your prefect.yaml}:/project:ro"]
 
 services:
   postgres:
@@ -51,6 +66,11 @@ services:
     command: [python, /infra/provision.py]
     environment:
       <<: *s3
+      AWS_ACCESS_KEY_ID: quorabust
+      AWS_SECRET_ACCESS_KEY: ${MINIO_PASSWORD:?}
+      WORKER_S3_KEY: ${WORKER_S3_KEY:?run stack.py --secrets}
+      APPROVER_S3_KEY: ${APPROVER_S3_KEY:?run stack.py --secrets}
+      READER_S3_KEY: ${READER_S3_KEY:?run stack.py --secrets}
       ADMIN_DB_URL: postgresql://postgres:${POSTGRES_PASSWORD:?}@postgres/postgres
       PREFECT_DB_PASSWORD: ${PREFECT_DB_PASSWORD:?run stack.py --secrets}
       WORKER_DB_PASSWORD: ${WORKER_DB_PASSWORD:?run stack.py --secrets}
@@ -81,21 +101,16 @@ services:
       provision: { condition: service_completed_successfully }
 
   worker:
-    <<: *image
-    restart: unless-stopped
+    <<: *worker
     command: [prefect, worker, start, --pool, quorabust, --type, process, --install-policy, never]
-    environment:
-      <<: *s3
-      PWD: /project
-      PREFECT_API_URL: http://prefect:4200/api
-      PREFECT_API_AUTH_STRING: quorabust:${PREFECT_PASSWORD:?}
-      QUORABUST_HOME: /home/quorabust/workspace
-      QUORABUST_REGISTRY_URL: postgresql://worker:${WORKER_DB_PASSWORD:?}@postgres/quorabust
-      QUORABUST_STORE_URL: s3://quorabust/store
-      QUORABUST_WEBHOOK_URL: ${QUORABUST_WEBHOOK_URL:-}
-    volumes: ["${PROJECT_DIR:?set it to the folder with your prefect.yaml}:/project:ro"]
     depends_on:
       prefect: { condition: service_healthy }
+
+  watchdog:
+    <<: *worker
+    command: [quorabust, watch]
+    depends_on:
+      provision: { condition: service_completed_successfully }
 
 volumes:
   postgres:

@@ -11,7 +11,9 @@ import time
 import urllib.request
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 PREFECT = [sys.executable, "-m", "prefect"]
 QUIET = {
@@ -29,7 +31,8 @@ def free_port() -> int:
 def find_program(name: str) -> str | None:
     """Debian keeps PostgreSQL's server programs off the PATH."""
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-    return shutil.which(name, path=os.pathsep.join([*map(str, debian), os.environ["PATH"]]))
+    folders = [*map(str, debian), os.environ["PATH"], "/usr/sbin"]
+    return shutil.which(name, path=os.pathsep.join(folders))
 
 
 def _program(name: str) -> str:
@@ -53,39 +56,71 @@ def wait_until(ready: Callable[[], object], what: str, seconds: float = 120) -> 
         time.sleep(0.1)
 
 
-@contextmanager
-def running(
-    command: Sequence[str],
-    log: Path,
-    env: Mapping[str, str],
-    ready: Callable[[], bool] = lambda: True,
-    user: str | None = None,
-    cwd: Path | None = None,
-) -> Iterator[None]:
-    with log.open("ab") as output:
-        process = subprocess.Popen(
-            command,
-            env={**os.environ, **env},
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            user=user,
-            cwd=cwd,
-            start_new_session=True,
-        )
-    try:
-        wait_until(lambda: process.poll() is not None or ready(), f"{command[0]} (see {log})")
-        if process.poll() is not None:
-            raise RuntimeError(f"{command[0]} stopped:\n{log.read_text()[-2000:]}")
-        yield
-    finally:
+@dataclass
+class Service:
+    command: Sequence[str]
+    log: Path
+    env: Mapping[str, str]
+    ready: Callable[[], bool] = lambda: True
+    user: str | None = None
+    cwd: Path | None = None
+    process: "subprocess.Popen[bytes]" = field(init=False)
+
+    @property
+    def name(self) -> str:
+        return self.log.stem
+
+    @property
+    def is_alive(self) -> bool:
+        return self.process.poll() is None
+
+    def start(self) -> None:
+        account = pwd.getpwnam(self.user) if self.user else None
+        with self.log.open("ab") as output:
+            self.process = subprocess.Popen(
+                self.command,
+                env={**os.environ, **({"HOME": account.pw_dir} if account else {}), **self.env},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                user=self.user,
+                group=account.pw_gid if account else None,
+                extra_groups=os.getgrouplist(account.pw_name, account.pw_gid) if account else None,
+                cwd=self.cwd,
+                start_new_session=True,
+            )
+        wait_until(lambda: not self.is_alive or self.ready(), f"{self.name} (see {self.log})")
+        if not self.is_alive:
+            raise RuntimeError(
+                f"{self.name} stopped:\n{self.log.read_text(errors='replace')[-2000:]}"
+            )
+
+    def stop(self) -> None:
         # An interrupt is PostgreSQL's fast shutdown. A worker may ignore it, so it is then killed.
-        process.send_signal(signal.SIGINT)
+        self.process.send_signal(signal.SIGINT)
         with suppress(subprocess.TimeoutExpired):
-            process.wait(8)
+            self.process.wait(8)
         with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+
+# Every service that this process is responsible for, in the order of their starts.
+RUNNING: list[Service] = []
+
+
+@contextmanager
+def running(*arguments: Any, **options: Any) -> Iterator[Service]:
+    """Takes what `Service` does."""
+    service = Service(*arguments, **options)
+    try:
+        service.start()
+        RUNNING.append(service)
+        yield service
+    finally:
+        RUNNING[:] = [each for each in RUNNING if each is not service]
+        if hasattr(service, "process"):
+            service.stop()
 
 
 @contextmanager
@@ -145,6 +180,8 @@ def prefect_server(
     """Yields the API's URL."""
     url = f"http://127.0.0.1:{port}/api"
     settings = {**QUIET, "PREFECT_HOME": str(folder / "prefect"), "PREFECT_API_URL": url}
+    # By default it copies its pages into its own package, which may be read-only.
+    settings["PREFECT_SERVER_UI_STATIC_DIRECTORY"] = str(folder / "prefect" / "ui")
     serve = [*PREFECT, "server", "start", "--host", "127.0.0.1", "--port", str(port)]
 
     def ready() -> bool:
@@ -155,12 +192,16 @@ def prefect_server(
 
 
 @contextmanager
-def prefect_worker(folder: Path, env: Mapping[str, str]) -> Iterator[None]:
+def prefect_worker(folder: Path, env: Mapping[str, str], user: str | None = None) -> Iterator[None]:
     """Starting a worker also makes its pool, without the download that `work-pool create` does."""
     start = [*PREFECT, "worker", "start", "--pool", "quorabust", "--type", "process"]
-    log = folder / "worker.log"
+    log, starts = folder / "worker.log", 0
     log.write_text("")
-    with running(
-        [*start, "--install-policy", "never"], log, env, lambda: "started!" in log.read_text()
-    ):
+
+    def ready() -> bool:
+        nonlocal starts
+        before, starts = starts, log.read_bytes().count(b"started!")
+        return starts > before
+
+    with running([*start, "--install-policy", "never"], log, env, ready, user):
         yield

@@ -4,22 +4,25 @@ These are no tasks themselves: Prefect sends a parent task's parameters to Dask'
 must not get the settings' passwords.
 """
 
+import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import polars as pl
 
 from quorabust.core.digests import Digest
+from quorabust.core.errors import Unavailable
 from quorabust.core.settings import Settings
+from quorabust.data.roots import Roots
 from quorabust.data.sources import open_sources
 from quorabust.pipeline.run import Run
 from quorabust.pipeline.shards import ScoringJob, receive, scratch, send
 from quorabust.registry.workspace import Workspace
 from quorabust.tasks import stages
+from quorabust.tasks.deployments import is_deployed
 from quorabust.tasks.workers import workers
 from quorabust.versions.batch import BatchSummary, score_sources
 from quorabust.versions.loading import from_registry
-
-_load_version = stages.stage(from_registry)
 
 
 def train_all(run: Run, weighting_id: int, waves: list[list[str]]) -> dict[str, Digest]:
@@ -41,9 +44,22 @@ def train_all(run: Run, weighting_id: int, waves: list[list[str]]) -> dict[str, 
 def score(
     settings: Settings, names: Sequence[str], out: str, version: int | None, threshold: float | None
 ) -> BatchSummary:
-    predictor, store = _load_version(settings, version), Workspace(settings).store
+    if is_deployed():
+        Roots.of(settings, "output").require(out)
+    for pause in stages.RETRY_SECONDS:  # as for a task
+        with suppress(Unavailable):
+            return _score(settings, names, out, version, threshold)
+        time.sleep(pause)
+    return _score(settings, names, out, version, threshold)
+
+
+def _score(
+    settings: Settings, names: Sequence[str], out: str, version: int | None, threshold: float | None
+) -> BatchSummary:
+    roots = Roots.of(settings, "source") if is_deployed() else None
+    predictor, store = from_registry(settings, version), Workspace(settings).store
     with (
-        open_sources(names, settings) as sources,
+        open_sources(names, settings, roots=roots) as sources,
         scratch(store) as prefix,
         workers(settings) as pool,
     ):
@@ -53,4 +69,6 @@ def score(
             jobs = (ScoringJob(store.location, predictor.digest, cut, key) for key in keys)
             return (receive(store, key) for key in pool.map(stages.score_shard, jobs))
 
-        return score_sources(predictor, sources, settings.input, out, threshold, elsewhere=mapped)
+        return score_sources(
+            predictor, sources, settings.input, out, threshold, elsewhere=mapped, flow_store=store
+        )

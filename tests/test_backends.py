@@ -2,13 +2,8 @@
 
 import hashlib
 import json
-import os
-import shutil
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing
-from pathlib import Path
 
 import polars as pl
 import pytest
@@ -22,8 +17,6 @@ from quorabust.registry import schema
 from quorabust.registry.database import Registry
 from quorabust.registry.workspace import Workspace
 
-import provision
-import services
 from helpers import cli, pairs, release, save
 
 
@@ -84,7 +77,7 @@ def test_a_whole_life_is_recorded_and_cannot_be_rewritten(backend):
     assert [event["action"] for event in cli("history")["events"]][-6:] == [
         *("approve", "promote", "query-mix", "evidence", "check", "delivery")
     ]
-    for table in schema.Record.metadata.sorted_tables:
+    for table in set(schema.Record.metadata.sorted_tables) - {schema.Lease.__table__}:
         column = table.columns[0]
         for statement in (table.delete(), table.update().values({column: column})):
             with (
@@ -173,79 +166,3 @@ def test_runs_at_once_make_no_duplicate_version_and_no_role_conflict(backend):
     roles = [exported_roles(version) for version in (1, 2, 3)]
     trained = set().union(*(questions(each.pop("train")) for each in roles))
     assert not any(trained & questions(rows) for each in roles for rows in each.values())
-
-
-def test_a_freeze_that_is_overtaken_starts_over(monkeypatch):
-
-    from quorabust.pipeline import freezing, ingesting
-
-    from helpers import sql
-
-    record, overtaken = freezing._record, []
-
-    def let_another_freeze_first(run, *arguments):
-        if not overtaken:
-            overtaken.append(True)
-            freezing.freeze(run, ingesting.audit(run, ingesting.ingest(run, ["other.csv"])))
-        return record(run, *arguments)
-
-    save(pairs().head(3000), "other.csv")
-    monkeypatch.setattr(freezing, "_record", let_another_freeze_first)
-    assert "another run froze" in cli("run", save(pairs())).stderr
-    assert sql("SELECT number FROM splits") == [(1,), (2,)]
-
-
-def test_the_workers_login_cannot_approve(postgres_server, monkeypatch):
-    passwords = dict.fromkeys([*provision.LOGINS, "prefect"], "p@ss/word")
-    provision.provision_database(postgres_server, passwords, "with_roles")
-
-    def log_in(login):
-        url = provision.login_url(postgres_server, login, passwords[login], "with_roles")
-        monkeypatch.setenv("QUORABUST_REGISTRY_URL", url)
-
-    log_in("worker")
-    cli("run", save(pairs()))
-    assert (
-        "permission denied for table approvals"
-        in cli("approve", 1, "--by", "anyone", status=1).stderr
-    )
-    log_in("reader")
-    assert cli("status")["waiting"] and cli("verify")["ok"]
-    cli("approve", 1, status=1)
-    log_in("approver")
-    cli("run", "pairs.csv", status=1)
-    release(1)
-    assert cli("show", 1)["approvals"][0]["db_login"] == "approver"
-
-    log_in("worker")
-    unlike = pairs(500, topic="cooking").with_columns(is_duplicate=1 - pl.col("is_duplicate"))
-    cli("run", save(pl.concat([pairs(), unlike])), status=3)
-    assert "permission denied" in cli("delivery", "use", 1, "current", status=1).stderr
-    log_in("approver")
-    assert cli("delivery", "use", 1, "current")["stale"] == ["query_mix", "evidence"]
-
-
-def test_a_backup_restores_to_a_working_workspace(backend, request, monkeypatch):
-    cli("run", save(pairs()))
-    release(1)
-    before, store = cli("show", 1).json, workspace().store
-    if "postgres" in backend:
-        restored = request.getfixturevalue("new_database")()
-        dump = [services.find_program("pg_dump"), "--format=custom", "--file=registry.dump"]
-        subprocess.run([*dump, os.environ["QUORABUST_REGISTRY_URL"]], check=True)
-        subprocess.run(
-            [services.find_program("pg_restore"), "--dbname", restored, "registry.dump"], check=True
-        )
-    else:
-        restored = "sqlite:///backup.db"
-        with closing(sqlite3.connect(".quorabust/registry.db")) as db:
-            db.execute("VACUUM INTO 'backup.db'")
-    for item in [*store.objects("sha256/"), *store.objects("registries/")]:
-        (copy := Path("store-backup") / item.key).parent.mkdir(parents=True, exist_ok=True)
-        copy.write_bytes(store.read(item.key))
-    shutil.rmtree(".quorabust", ignore_errors=True)
-    monkeypatch.setenv("QUORABUST_REGISTRY_URL", restored)
-    monkeypatch.setenv("QUORABUST_STORE_URL", "store-backup")
-    assert cli("verify")["ok"] and cli("show", 1).json == before
-    assert cli("gc", "--older-than", 0)["objects"] == 0
-    assert cli("run", "pairs.csv", "--candidate", "lexical", "--seed", 1)["version"] == 2

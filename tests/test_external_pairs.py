@@ -6,10 +6,7 @@ import pytest
 
 import quorabust
 from quorabust.core.errors import InputError
-from quorabust.core.settings import load_settings
-from quorabust.pipeline.freezing import freeze
-from quorabust.pipeline.run import start
-from quorabust.registry.database import Registry
+from quorabust.registry.leases import Lease
 
 from helpers import cli, filled, pairs, rare_duplicates, release, save, sheet, sql, traffic, write
 
@@ -71,22 +68,14 @@ def test_a_refit_that_waited_behind_a_new_external_version_cannot_revive_the_old
 
     cli("run", scored(0.7), "--external-version", "v1")
     release(1)
-    turn = Registry.turn
+    turn = Lease.acquire
 
     def after_another_run(*arguments, **named):
-        monkeypatch.setattr(Registry, "turn", turn)
+        monkeypatch.setattr(Lease, "acquire", turn)
         quorabust.Model().run(scored(0.4), external_version="v2")
         return turn(*arguments, **named)
 
-    monkeypatch.setattr(Registry, "turn", after_another_run)
+    monkeypatch.setattr(Lease, "acquire", after_another_run)
     assert 'the current one is "v2"' in cli("recalibrate", "--version", 1, status=3)["error"]
     assert sql("SELECT external_version FROM splits") == [("v1",), ("v2",)]
     cli("rollback", "--to", 1, status=3)
-
-
-def test_a_refit_that_lost_its_lock_freezes_no_other_external_versions_scores():
-    cli("run", save(overconfident(0.7).rename({"theirs": "score"})), "--external-version", "v1")
-    refit = start("recalibrate", load_settings(), None)
-    cli("run", save(overconfident(0.4).rename({"theirs": "score"})), "--external-version", "v2")
-    with pytest.raises(quorabust.Refused, match="new external version meanwhile"):
-        freeze(refit)

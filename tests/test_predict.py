@@ -73,7 +73,8 @@ def test_a_formula_stays_text_and_reads_back_as_the_same_question():
     header, row = csv.reader(Path("out.csv").read_text().splitlines())
     assert (header[2:4], row[:4]) == (["'=note", "^q.*$"], ["'=1+1", "'@home now", "-5", "'+x"])
     plain = write("plain.csv", f"question1,question2,is_duplicate\n=1+1,@home now,{row[6]}\n")
-    assert cli("audit", "out.csv")["snapshot"] == cli("audit", plain)["snapshot"]
+    judged = ("--column", "is_duplicate=is_duplicate")
+    assert cli("audit", "out.csv", *judged)["snapshot"] == cli("audit", plain)["snapshot"]
 
 
 def test_an_error_late_in_the_input_leaves_the_old_output_whole():

@@ -21,7 +21,7 @@ from quorabust.versions.bundle import Description, write_bundle
 
 def export(workspace: Workspace, version: int, bundle: Path | None, roles: Path | None) -> Exported:
     tables = dict[Path, pl.DataFrame]()
-    with workspace.reading() as model:
+    with workspace.consulting() as model:
         found, store = model.version(version), workspace.store
         lineage, why = Lineage(**views.details(model, found)), why_stale(model, found)
         if roles:
@@ -64,7 +64,7 @@ def export(workspace: Workspace, version: int, bundle: Path | None, roles: Path 
 
 
 def rows_to_label(workspace: Workspace) -> pl.DataFrame:
-    with workspace.reading() as model:
+    with workspace.consulting() as model:
         rows = sheet(model, workspace.store, workspace.settings.mix)
     if rows is None:
         message = f'Model "{model.name}" has no unlabelled rows to draw from; show it some traffic.'

@@ -1,9 +1,12 @@
 """Start a real Prefect flow, with a caller's own settings and frames."""
 
+import logging
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from quorabust.api.prefect_server import prefect_api
+from quorabust.core.errors import QuorabustError
 from quorabust.core.settings import Settings
 
 if TYPE_CHECKING:
@@ -11,31 +14,33 @@ if TYPE_CHECKING:
     from quorabust.results.outcome import Outcome
 
 FlowName = Literal["retrain", "check", "recalibrate", "evaluate"]
+_MODULES = {
+    "retrain": "quorabust.flows.retrain",
+    "check": "quorabust.flows.refit",
+    "recalibrate": "quorabust.flows.refit",
+    "evaluate": "quorabust.flows.release",
+}
 
 
 def launch(
     flow: FlowName, settings: Settings, inputs: "Inputs | None", **parameters: Any
 ) -> "Outcome":
-    flows = dict[str, Callable[..., "Outcome"]]()
-
-    def prepare() -> None:
+    def prepare() -> Callable[..., "Outcome"]:
         if inputs:
             _look_at(flow, settings, inputs)
-        from quorabust.flows import refit, release, retrain
+        return cast(Callable[..., "Outcome"], getattr(import_module(_MODULES[flow]), flow))
 
-        flows.update(
-            retrain=retrain.retrain,
-            check=refit.check,
-            recalibrate=refit.recalibrate,
-            evaluate=release.evaluate,
-        )
+    with prefect_api(meanwhile=prepare) as start:
+        from quorabust.tasks.lifecycle import CALLER, Caller
 
-    with prefect_api(meanwhile=prepare):
-        from quorabust.tasks.lifecycle import CALLER
-
-        token = CALLER.set((settings, inputs.frames if inputs else {}))
+        token = CALLER.set(caller := Caller(settings, inputs.frames if inputs else {}))
         try:
-            return flows[flow](name=settings.name, **parameters)
+            return start(name=settings.name, **parameters)
+        except Exception as error:
+            if isinstance(error, QuorabustError) or not (caller.run and caller.run.outcome):
+                raise
+            logging.getLogger("quorabust").info("Prefect stopped answering; the run is recorded.")
+            return caller.run.outcome
         finally:
             CALLER.reset(token)
 

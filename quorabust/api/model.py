@@ -5,6 +5,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, overload
 
+from quorabust.api import watching
 from quorabust.api.launching import launch
 from quorabust.api.records import Records
 from quorabust.core.errors import InputError
@@ -20,7 +21,7 @@ from quorabust.core.settings import (
     load_settings,
 )
 from quorabust.registry import views
-from quorabust.results.actions import Audit, Collected, Exported, Sheet, Written
+from quorabust.results.actions import Audit, Collected, Exported, Sheet, Watched, Written
 from quorabust.results.statistics import FittedMap, Split, Threshold
 from quorabust.results.versions import Difference
 
@@ -280,13 +281,21 @@ class Model(Records):
 
         return verify_workspace(self._workspace)
 
+    def watch(self) -> Watched:
+        """Look once for a crashed or overdue run and a stale version, and send waiting alerts."""
+        return watching.watch([self.settings], self.settings.name)
+
     def gc(
-        self, *, older_than: timedelta = timedelta(hours=24), dry_run: bool = False
+        self,
+        *,
+        older_than: timedelta = timedelta(hours=24),
+        dry_run: bool = False,
+        abandon_newer: bool = False,
     ) -> Collected:
         """Remove stored objects that nothing names, such as those of a killed run."""
         from quorabust.upkeep.collect import collect_garbage
 
-        found = collect_garbage(self._workspace, older_than, dry_run)
+        found = collect_garbage(self._workspace, older_than, dry_run, abandon_newer)
         count, size = len(found), sum(item.size for item in found)
         message = (
             f"{'Would remove' if dry_run else 'Removed'} {count:,} objects, {size / 1e6:.1f} MB."

@@ -17,12 +17,13 @@ import threading
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, nullcontext, suppress
-from typing import Any
+from contextlib import closing, contextmanager, suppress
+from typing import Any, TypeVar
 
 import quorabust.tasks  # noqa: F401 (it must come before Prefect does)
 from quorabust.core.errors import QuorabustError, Unavailable
 
+Prepared = TypeVar("Prepared")
 _HOST = "127.0.0.1"
 _FLAGS = ("--no-ui", "--no-scheduler", "--no-late-runs", "--analytics-off")
 
@@ -69,22 +70,28 @@ def _running_server() -> _Server:
 
 
 @contextmanager
-def prefect_api(meanwhile: Callable[[], object]) -> Iterator[None]:
+def prefect_api(meanwhile: Callable[[], Prepared]) -> Iterator[Prepared]:
     """Inside the block, flows have a server: the user's own, or else the temporary one."""
     server = None if os.environ.get("PREFECT_API_URL") else _running_server()
-    meanwhile()
+    prepared = meanwhile()
 
     import httpx
     from prefect.settings import get_current_settings, temporary_settings
 
-    ours = dict[Any, Any]()
-    if server and not get_current_settings().api.url:
+    theirs, ours = get_current_settings(), dict[Any, Any]()
+    # By Prefect's defaults, each call to a server that has died takes over a minute to fail.
+    if "max_retries" not in theirs.client.model_fields_set:
+        ours["client.max_retries"] = 3
+    if "request_timeout" not in theirs.api.model_fields_set:
+        ours["api.request_timeout"] = 20
+    if server and not theirs.api.url:
         server.wait()
         _keep_loopback_from_proxies()
-        ours = {"api.url": f"http://{_HOST}:{server.port}/api", "api.auth_string": server.key}
+        ours |= {"api.url": f"http://{_HOST}:{server.port}/api", "api.auth_string": server.key}
     try:
-        with temporary_settings(ours) if ours else nullcontext():
-            yield
+        with temporary_settings(ours):
+            _never_wait_for_events()
+            yield prepared
     except (RuntimeError, httpx.HTTPError) as error:
         cause = error.__cause__ or error
         if not isinstance(cause, httpx.HTTPError):
@@ -93,6 +100,18 @@ def prefect_api(meanwhile: Callable[[], object]) -> Iterator[None]:
             f"The Prefect server didn't take the run ({type(cause).__name__}). Check "
             "PREFECT_API_URL, or unset it to use a temporary server."
         ) from None
+
+
+def _never_wait_for_events() -> None:
+    """At exit, Prefect would try a dead server for eight seconds with each unsent event.
+
+    Two attempts follow each other at once. An event that fails is sent again with the next.
+    """
+    from prefect.events.clients import PrefectEventsClient
+    from prefect.events.worker import EventsWorker, emit_events_to_cloud
+
+    if not emit_events_to_cloud():
+        EventsWorker.set_client_override(PrefectEventsClient, reconnection_attempts=2)
 
 
 def _keep_loopback_from_proxies() -> None:

@@ -6,15 +6,18 @@ from datetime import UTC, datetime
 from typing import overload
 
 from quorabust.core.errors import InputError
-from quorabust.core.settings import Settings
+from quorabust.core.settings import ApprovalSettings, Settings, checked
 from quorabust.core.steps import Step
 from quorabust.promotion import approvals
+from quorabust.promotion.rules import set_rule
 from quorabust.registry import schema as t
 from quorabust.registry import views
+from quorabust.registry.alerts import alert_if_stale
 from quorabust.registry.database import REVISION
 from quorabust.registry.deliveries import Use, decide
 from quorabust.registry.life_cycle import ModelState
 from quorabust.registry.versions import find_version
+from quorabust.registry.wording import rule_text
 from quorabust.registry.workspace import Workspace
 from quorabust.results.actions import (
     DeliveryChoice,
@@ -23,12 +26,14 @@ from quorabust.results.actions import (
     LiveThen,
     Migrated,
     PolicyChange,
+    RuleChange,
     ServedDecision,
 )
 from quorabust.results.lineage import Lineage
 from quorabust.results.status import Deliveries, Delivery, Event, History, NoRegistry, Status
 from quorabust.results.versions import Version, Versions
 from quorabust.store.decision_log import DecisionLog
+from quorabust.upkeep.webhook import send_alerts
 
 _USES = {"current": "is today's truth", "train": "may only train", "none": "is left out"}
 
@@ -46,10 +51,14 @@ class Records:
         return Step(action, needs=needs, model=self.settings.name)
 
     @contextmanager
-    def _deciding(self) -> Iterator[ModelState]:
-        self._workspace.require_registry()
+    def _deciding(self, may_be_first: bool = False) -> Iterator[ModelState]:
+        began = datetime.now(UTC)
+        if not may_be_first:
+            self._workspace.require_registry()
         with self._workspace.writing() as model:
             yield model
+            alert_if_stale(model)
+        send_alerts(self.settings, began)
 
     def status(self) -> Status:
         """What is live, waiting or stale, what it rests on, and the next step."""
@@ -66,7 +75,7 @@ class Records:
                 next=self._step("run", "sources"),
             )
         with self._workspace.reading() as model:
-            return Status(**views.status(model))
+            return Status(**views.status(model, self.settings.monitoring))
 
     def versions(self) -> Versions:
         """Every version, with its state and holdout figures."""
@@ -171,13 +180,30 @@ class Records:
     ) -> PolicyChange:
         """Declare what "positive" means from now on. Calibrations for another meaning go stale."""
         cut = None if positive_at is None else float(positive_at)  # 3 and 3.0 are one policy
-        with self._workspace.writing() as model:
+        with self._deciding(may_be_first=True) as model:
             declared = model.set_policy(policy, guidelines and guidelines.strip(), cut, by)
-            status = views.status(model)
+            status = views.status(model, self.settings.monitoring)
         return PolicyChange(
             **{key: status[key] for key in ("label_policy", "live", "stale", "next")},
             message=f"The label policy is {declared}. {status['why_stale']}".strip(),
         )
+
+    def set_approval_rule(
+        self,
+        required: int,
+        *,
+        separate_approver: bool | None = None,
+        by: str | None = None,
+        reason: str | None = None,
+    ) -> RuleChange:
+        """Record how many approvals the model needs. No setting can then ask for fewer."""
+        with self._deciding(may_be_first=True) as model:
+            if separate_approver is None:
+                separate_approver = model.least_approvals.separate_approver
+            flags = {"required": required, "separate_approver": separate_approver}
+            set_rule(model, rule := checked(ApprovalSettings, flags), by, reason)
+        message = f'A version of "{model.name}" now needs {rule_text(rule)}.'
+        return RuleChange(**rule.model_dump(), message=message)
 
     def deliveries(self) -> Deliveries:
         """Every batch of labels that a check or a refit was given, or that a run held."""
@@ -193,7 +219,7 @@ class Records:
             raise InputError(f"A delivery's use is one of {', '.join(_USES)}, and not {use!r}.")
         with self._deciding() as model:
             view = views.delivery_view(decide(model, int(delivery), use, by, reason))
-            status = views.status(model)
+            status = views.status(model, self.settings.monitoring)
         return DeliveryChoice(
             **view,
             stale=status["stale"],
@@ -204,6 +230,8 @@ class Records:
     def migrate(self) -> Migrated:
         """Create or upgrade the registry's tables. Any operation does so, if its login may."""
         (registry := self._workspace.registry).migrate()
+        if self.settings.decision_log_url:  # whoever serves may have no right to create its tables
+            DecisionLog(self.settings).create()
         return Migrated(
             revision=REVISION, message=f"{registry.location} is at revision {REVISION}."
         )
@@ -218,12 +246,10 @@ def _named(version: int | None) -> int:
 
 def _judged(model: ModelState, version: t.Version) -> Judgement:
     state, evaluation = model.state(version), version.evaluation
-    count = len(model.approvers(evaluation))
+    count, required = len(model.approvers(evaluation)), model.required_approvals(evaluation)
     message = f"Version {version.number} is {state}."
     if state == "awaiting_approval":
-        message = (
-            f"Version {version.number} has {count} of {evaluation.required_approvals} approvals."
-        )
+        message = f"Version {version.number} has {count} of {required} approvals."
     step = None if state == "rejected" else model.next_step(version)
     return Judgement(
         version=version.number, state=state, approvals=count, next=step, message=message

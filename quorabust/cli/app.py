@@ -3,7 +3,6 @@
 import inspect
 import json
 import logging
-import re
 import shlex
 import sys
 from collections.abc import Callable
@@ -15,7 +14,7 @@ from typer import Argument, Option
 
 from quorabust.api.model import Model
 from quorabust.core.errors import InputError, QuorabustError, Refused
-from quorabust.core.results import Result
+from quorabust.core.results import Result, harmless
 
 VersionNumber = Annotated[int, Argument(metavar="VERSION", help="A version's number.")]
 Sources = Annotated[
@@ -28,14 +27,14 @@ ColumnFlags = Annotated[
     list[str] | None,
     Option("--column", metavar="OURS=YOURS", help="Use a column of another name, or a number."),
 ]
+Home = Annotated[Path | None, Option(help="The workspace, if not ./.quorabust.")]
+Config = Annotated[Path | None, Option(help="Settings, if not ./quorabust.toml.")]
 _COMMON = {
     "name": Annotated[str | None, Option(help="The model, if not `default`.")],
-    "home": Annotated[Path | None, Option(help="The workspace, if not ./.quorabust.")],
-    "config": Annotated[Path | None, Option(help="Settings, if not ./quorabust.toml.")],
+    "home": Home,
+    "config": Config,
 }
 _JSON = Annotated[bool, Option("--json", help="Print one JSON object.")]
-# Users' text may hold escape sequences, which a terminal would obey.
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def new_app(help: str) -> typer.Typer:
@@ -105,10 +104,6 @@ def _fail(error: QuorabustError, as_json: bool, where: str) -> int:
         step = f"{error.next}{where}" if error.next else None
         print(json.dumps({"error": error.message, "next": step, **state}))
     return error.exit_status
-
-
-def harmless(text: str) -> str:
-    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
 
 
 class _Progress(logging.Handler):

@@ -65,6 +65,20 @@ def set_label_policy(
     return model.set_label_policy(policy, positive_at=positive_at, guidelines=text, by=by)
 
 
+def set_approval_rule(
+    model: Model,
+    required: Annotated[int, Option(min=0, help="With 0, a run promotes by itself.")],
+    separate_approver: Annotated[
+        bool | None, Option(help="Whether whoever started a run is barred from approving it.")
+    ] = None,
+    by: By = None,
+    reason: Reason = None,
+) -> Result:
+    return model.set_approval_rule(
+        required, separate_approver=separate_approver, by=by, reason=reason
+    )
+
+
 def use_delivery(
     model: Model,
     delivery: Annotated[int, Argument(metavar="ID", help="From `delivery list`.")],

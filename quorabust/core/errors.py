@@ -32,6 +32,10 @@ class Unavailable(QuorabustError):
     """A service didn't answer. The only kind of failure that is worth a retry."""
 
 
+class TurnLost(QuorabustError):
+    """A run was silent for so long that it was taken for dead. It may record nothing more."""
+
+
 class Refused(QuorabustError):
     """A gate, a missing approval or a stale binding forbids the action."""
 

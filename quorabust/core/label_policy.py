@@ -35,6 +35,8 @@ def declare(
     """The policy that these words mean, given a model's earlier ones, oldest first."""
     if not name or name != name.strip() or len(name) > 100 or not name.isprintable():
         raise InputError("A label policy's name is 1 to 100 printable characters.")
+    if "\0" in (guidelines or ""):
+        raise InputError("The guidelines hold a NUL character; save them as UTF-8 text.")
     if positive_at is not None and not math.isfinite(positive_at):
         raise InputError("--positive-at must be a finite number.")
     if namesake := named(history, name):

@@ -1,5 +1,6 @@
 """What an operation returns: typed fields that also read as text, as HTML and as JSON."""
 
+import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from html import escape
@@ -11,6 +12,12 @@ from quorabust.core.steps import Step
 
 Time = Annotated[datetime, PlainSerializer(lambda time: time.isoformat(timespec="milliseconds"))]
 Next = Annotated[Step | None, PlainSerializer(lambda step: step and step.command)]
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def harmless(text: str) -> str:
+    """Users' text may hold escape sequences, which a terminal would obey."""
+    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
 
 
 def cell(value: object) -> str:

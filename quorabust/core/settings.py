@@ -23,6 +23,7 @@ from quorabust.core.errors import InputError
 Share = Annotated[float, Field(ge=0, le=1)]
 Fraction = Annotated[float, Field(gt=0, lt=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Hours = Annotated[float, Field(ge=0, le=1e6)]
 Count = Annotated[int, Field(ge=1)]
 MODEL_NAME = r"^\w[\w.-]{0,99}$"
 
@@ -180,7 +181,7 @@ class GateSettings(Section):
 
 
 class ApprovalSettings(Section):
-    required: Annotated[int, Field(ge=0)] = 1
+    required: Annotated[int, Field(ge=0, le=1000)] = 1
     separate_approver: bool = False
 
 
@@ -196,9 +197,21 @@ class ServingSettings(Section):
         return self
 
 
+class MonitoringSettings(Section):
+    max_run_age_hours: Hours | None = None
+    max_check_age_hours: Hours | None = None
+    lease_seconds: Annotated[float, Field(ge=1, le=86_400)] = 60
+
+
+class WorkerSettings(Section):
+    source_roots: tuple[str, ...] = ()
+    output_roots: tuple[str, ...] = ()
+
+
 class SqlSource(Section):
     url: SecretStr
     query: str
+    timeout_seconds: Positive = 3600
 
 
 class Recipe(Section):
@@ -229,6 +242,8 @@ class Settings(BaseSettings, Recipe):
     dask: Annotated[str, Field(pattern=r"^(local|(tcp|tls)://.+)$")] | None = None
     sql: dict[str, SqlSource] = {}
     serving: ServingSettings = Field(default_factory=ServingSettings)
+    monitoring: MonitoringSettings = Field(default_factory=MonitoringSettings)
+    worker: WorkerSettings = Field(default_factory=WorkerSettings)
 
     name: Annotated[str, Field(pattern=MODEL_NAME)] = "default"
     kind: KindName | None = None

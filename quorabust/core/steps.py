@@ -10,6 +10,7 @@ _COMMANDS = {
     "deliveries": "delivery list",
     "use_delivery": "delivery use",
     "set_label_policy": "label-policy set",
+    "set_approval_rule": "approval-rule set",
 }
 _POSITIONAL = ("sources", "traffic", "version", "delivery", "use", "policy")
 _BLANKS = {

@@ -9,11 +9,13 @@ import polars as pl
 
 from quorabust.core.errors import InputError
 from quorabust.core.settings import InputSettings
-from quorabust.data.columns import Columns, is_positional
+from quorabust.data.columns import Columns, MissingColumns, is_positional
+from quorabust.data.limits import require_modest_expansion
 from quorabust.data.records import PARSERS, Record
 from quorabust.data.sources import Source
 
 BATCH_ROWS = 20_000
+_BATCH_BYTES, _CELL_BYTES = 64_000_000, 8
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,14 @@ def read_batches(
             cells = {name: _as_text(original[:, k], source) for name, k in positions.items()}
             empty = False
             yield Batch(source, lines, original, pl.DataFrame(cells))
+    except MissingColumns:
+        if not source.is_private:
+            raise
+        wanted = ", ".join(choices[0] for choices in columns.required)
+        raise InputError(
+            f"{source.name} lacks some of the columns {wanted}, or of the model's features. A "
+            "worker doesn't quote such a file; `quorabust audit` shows what it has."
+        ) from None
     except OSError as error:
         raise InputError(f"{source.name}: {error.strerror or error}.") from None
     if empty:
@@ -76,11 +86,27 @@ def _records(
         records = itertools.chain([first], records)
     positions = columns.locate(header, mapping, f"{source.name}, {source.unit} {line:,}")
     names = _distinct(header)
-    while batch := list(itertools.islice(records, size)):
+    for batch in _in_batches(records, size, source):
         rows = [r[1] if len(r[1]) == len(header) else _fitted(r, header, source) for r in batch]
         table = dict(zip(names, zip(*rows, strict=True), strict=True))
         original = pl.DataFrame(table, schema=dict.fromkeys(names, pl.String))
         yield pl.Series("line", [r[0] for r in batch], pl.Int64), original, positions
+
+
+def _in_batches(records: Iterator[Record], size: int, source: Source) -> Iterator[list[Record]]:
+    """Shorter ones where rows are large. A sparse format's rows are larger than they were saved."""
+    on_disk, in_all = source.path.stat().st_size, 0
+    while True:
+        batch, weight = [], 0
+        for record in itertools.islice(records, size):
+            batch.append(record)
+            weight += len("".join(record[1])) + _CELL_BYTES * len(record[1])
+            if weight > _BATCH_BYTES:
+                break
+        if not batch:
+            return
+        require_modest_expansion(source.name, on_disk, in_all := in_all + weight)
+        yield batch
 
 
 def _fitted(record: Record, header: list[str], source: Source) -> list[str]:
@@ -112,12 +138,23 @@ def _parquet(
         table = pl.scan_parquet(source.path, glob=False, hive_partitioning=False)
         positions = columns.locate(table.collect_schema().names(), settings.columns, source.name)
         # Larger steps than for text, since each one decodes the row groups that it touches.
-        step = 5 * size
+        step, on_disk, text = 5 * size, source.path.stat().st_size, 0
         for start in range(0, table.select(pl.len()).collect().item(), step):
             part = table.slice(start, step).collect()
+            # A text that is stored once for many rows is copied for each, when it is cleaned.
+            text += sum(map(_text_bytes, part))
+            require_modest_expansion(source.name, on_disk, text)
             yield pl.int_range(start + 1, start + 1 + len(part), eager=True), part, positions
     except pl.exceptions.PolarsError as error:
         raise InputError(f"{source.name} can't be read as Parquet: {error}") from None
+
+
+def _text_bytes(column: pl.Series) -> int:
+    if column.dtype in (pl.Categorical, pl.Enum):
+        return int(column.cat.len_bytes().cast(pl.Int64).sum())
+    if column.dtype in (pl.String, pl.Binary):
+        return int(column.cast(pl.Binary).bin.size().cast(pl.Int64).sum())
+    return 0
 
 
 def _frame(source: Source, columns: Columns, settings: InputSettings, size: int) -> Iterator[_Part]:

@@ -5,6 +5,7 @@ import itertools
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import chardet
@@ -12,8 +13,10 @@ import chardet
 from quorabust.core.errors import InputError
 from quorabust.core.settings import InputSettings
 from quorabust.data import letor
-from quorabust.data.columns import is_positional
+from quorabust.data.columns import MAX_COLUMNS, MissingColumns, is_positional
+from quorabust.data.limits import MAX_LINE_CHARACTERS
 from quorabust.data.sources import Source
+from quorabust.data.workbook import filled_rows
 
 Record: TypeAlias = tuple[int, list[str]]
 IsHeader: TypeAlias = Callable[[Sequence[str]], bool]
@@ -27,7 +30,7 @@ _ENCODINGS = (
 )
 _UNDECODED = re.compile("[\ud800-\udfff]")
 # An overlong text is the audit's finding, with its line; the parser shouldn't stop at it first.
-csv.field_size_limit(2**31 - 1)
+csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
 
 
 class _OneColumn(csv.excel):
@@ -62,7 +65,13 @@ def _lines(source: Source, settings: InputSettings) -> Iterator[str]:
     encoding, number = encoding.replace("ascii", "utf-8"), 0
     try:
         with source.path.open(encoding=encoding, errors="surrogateescape", newline="") as text:
-            for number, line in enumerate(text, start=1):
+            lines = iter(partial(text.readline, MAX_LINE_CHARACTERS), "")
+            for number, line in enumerate(lines, start=1):
+                if len(line) == MAX_LINE_CHARACTERS:
+                    raise InputError(
+                        f"{source.name}, line {number:,}: it reaches the limit of "
+                        f"{MAX_LINE_CHARACTERS:,} characters."
+                    )
                 if not line.isascii() and _UNDECODED.search(line):
                     raise InputError(
                         f"{source.name}, line {number:,}: bytes that are not {encoding}, which the "
@@ -88,7 +97,9 @@ def delimited(source: Source, settings: InputSettings, is_header: IsHeader) -> I
     if letor.looks_like(top):
         yield from letor.records(source.name, lambda: _lines(source, settings), settings.features)
         return
-    skipped = _header_index([re.split(f"[{_DELIMITERS}]", line) for line in top], is_header)
+    skipped = _header_index(
+        [re.split(f"[{_DELIMITERS}]", line, maxsplit=MAX_COLUMNS) for line in top], is_header
+    )
     sample = top[skipped:] if is_positional(settings.columns) else top[skipped : skipped + 1]
     try:
         dialect: type[csv.Dialect] | None = csv.Sniffer().sniff(
@@ -98,7 +109,7 @@ def delimited(source: Source, settings: InputSettings, is_header: IsHeader) -> I
         dialect = None
     if dialect is None:
         if not is_header([top[skipped]]):
-            raise InputError(
+            raise MissingColumns(
                 f"{source.name}, line {skipped + 1}: expected a header with columns separated by "
                 f"commas, semicolons or tabs, and found {top[skipped].strip()[:60]!r}."
             )
@@ -143,11 +154,10 @@ def json_lines(source: Source, settings: InputSettings, is_header: IsHeader) -> 
             if not line.strip():
                 continue
             try:
-                value = json.loads(line)
+                value, cause = json.loads(line), ""
             except (ValueError, RecursionError) as error:
-                value = getattr(error, "msg", "it is nested too deeply")
+                value, cause = None, f" ({getattr(error, 'msg', 'it is too deep or too long')})"
             if not isinstance(value, dict):
-                cause = f" ({value[:60]})" if isinstance(value, str) else ""
                 raise InputError(
                     f"{source.name}, line {number:,}: expected one JSON object on each line{cause}."
                 )
@@ -164,27 +174,22 @@ def json_lines(source: Source, settings: InputSettings, is_header: IsHeader) -> 
 
 
 def spreadsheet(source: Source, settings: InputSettings, is_header: IsHeader) -> Iterator[Record]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        book = CalamineWorkbook.from_path(source.path)
-        sheets = {
-            name: [
-                [_as_text(cell) for cell in row]
-                for row in book.get_sheet_by_name(name, load_merged_cells=False).to_python(
-                    skip_empty_area=False
-                )
-            ]
-            for name in book.sheet_names
-        }
-    except CalamineError as error:
-        raise InputError(f"{source.name} can't be read as a workbook: {error}.") from None
-    tables = [name for name, rows in sheets.items() if any(map(is_header, rows[:_TITLE_LINES]))]
+    sheets: dict[str, list[Record]] = {}
+    for sheet, number, cells in filled_rows(source.name, source.path):
+        sheets.setdefault(sheet, []).append((number, list(map(_as_text, cells))))
+    tops = {name: [cells for _, cells in rows[:_TITLE_LINES]] for name, rows in sheets.items()}
+    tables = [name for name, top in tops.items() if any(map(is_header, top))]
     if len(tables) > 1:
         raise InputError(f"{source.name}: sheets {', '.join(tables)} all hold rows; keep one.")
-    rows = sheets[tables[0]] if tables else next(iter(sheets.values()), [])
-    skipped = _header_index(rows[:_TITLE_LINES], is_header)
-    yield from enumerate(rows[skipped:], start=skipped + 1)
+    if chosen := next(iter(tables or sheets), None):
+        rows = sheets[chosen][_header_index(tops[chosen], is_header) :]
+        number, widest = max(rows, key=lambda row: len(row[1]))
+        if len(widest) > MAX_COLUMNS:
+            raise InputError(
+                f"{source.name}, row {number:,}: a cell beyond column {MAX_COLUMNS:,}."
+            )
+        for number, cells in rows:
+            yield number, cells + [""] * (len(widest) - len(cells))
 
 
 def _as_text(value: object) -> str:

@@ -11,7 +11,7 @@ import uuid
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
 from pathlib import Path, PurePosixPath
@@ -22,6 +22,8 @@ from quorabust.core.digests import Digest, digest_of, fingerprint
 from quorabust.core.errors import InputError
 from quorabust.core.settings import Settings
 from quorabust.data.frames import FRAME
+from quorabust.data.limits import require_modest_expansion
+from quorabust.data.roots import Roots
 
 _BINARY_FORMATS = {".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx"}
 _FORMATS = {**_BINARY_FORMATS, ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
@@ -35,6 +37,9 @@ class Source:
     # Of a frame: its columns, whose names may repeat, and the number of each row.
     columns: Sequence[pl.Series] = ()
     lines: pl.Series | None = None
+    # Whether whoever named it may be unable to open it. Until it proves to be data, no error
+    # then quotes it.
+    is_private: bool = False
 
     @property
     def unit(self) -> str:
@@ -94,7 +99,10 @@ def is_plain_file(name: str) -> bool:
 
 @contextmanager
 def open_sources(
-    names: Sequence[str], settings: Settings, frames: Mapping[str, Source] | None = None
+    names: Sequence[str],
+    settings: Settings,
+    frames: Mapping[str, Source] | None = None,
+    roots: Roots | None = None,
 ) -> Iterator[list[Source]]:
     """`frames` has those of the names that stand for rows in memory."""
     check_names(names)
@@ -103,9 +111,18 @@ def open_sources(
     with tempfile.TemporaryDirectory(prefix="quorabust-") as folder:
         scratch = Path(folder)
         on_disk = [name for name in names if name not in (frames or {})]
+        _confine(on_disk, roots)
         files = dict(file for name in on_disk for file in _fetch(name, settings, scratch))
+        _confine(files, roots)  # what a pattern matches may be a link to elsewhere
+        unpacked = (_unpacked(name, path, scratch) for name, path in files.items())
         in_memory = [(frames or {})[name] for name in names if name not in on_disk]
-        yield [*(_unpacked(name, path, scratch) for name, path in files.items()), *in_memory]
+        yield [*(replace(source, is_private=bool(roots)) for source in unpacked), *in_memory]
+
+
+def _confine(names: Iterable[str], roots: Roots | None) -> None:
+    for name in names:
+        if roots and not name.startswith(("sql:", "served:")):
+            roots.require(name)
 
 
 def _fetch(name: str, settings: Settings, scratch: Path) -> Iterator[tuple[str, Path]]:
@@ -165,7 +182,8 @@ def _query(name: str, settings: Settings, scratch: Path) -> Path:
     if name not in settings.sql:
         raise InputError(f"sql:{name}: quorabust.toml has no [sql.{name}] with a url and a query.")
     source = settings.sql[name]
-    return _as_json_lines(read_only_query(source.url.get_secret_value(), source.query), scratch)
+    rows = read_only_query(source.url.get_secret_value(), source.query, source.timeout_seconds)
+    return _as_json_lines(rows, scratch)
 
 
 def _as_json_lines(rows: Iterable[object], scratch: Path) -> Path:
@@ -179,9 +197,15 @@ def _unpacked(name: str, path: Path, scratch: Path) -> Source:
     if path.suffix.lower() == ".gz":
         plain = scratch / (uuid.uuid4().hex + Path(path.stem).suffix)
         try:
-            with gzip.open(path) as packed, plain.open("wb") as file:
-                shutil.copyfileobj(packed, file)
+            with path.open("rb") as raw, gzip.open(raw) as packed, plain.open("wb") as file:
+                while block := packed.read(1 << 20):
+                    file.write(block)
+                    require_modest_expansion(name, raw.tell(), file.tell())
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise InputError(f"{name} is not a whole gzip file: {error}.") from None
         path = plain
+    return file_source(name, path)
+
+
+def file_source(name: str, path: Path) -> Source:
     return Source(name, path, _FORMATS.get(path.suffix.lower(), "delimited"))

@@ -14,6 +14,8 @@ from quorabust.data.cells import guarded
 from quorabust.data.features import flattened
 from quorabust.store import Store
 
+_TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
+
 
 def put_table(store: Store, table: pl.DataFrame) -> Digest:
     buffer = io.BytesIO()
@@ -45,7 +47,7 @@ def content_hash(table: pl.DataFrame) -> Digest:
 
 
 def append_csv(table: pl.DataFrame, file: BinaryIO, header: bool) -> None:
-    texts = [name for name, dtype in table.schema.items() if dtype in (pl.String, pl.Categorical)]
+    texts = [name for name, dtype in table.schema.items() if dtype in _TEXT_TYPES]
     # By position: a user's column name, such as "^a$", could be taken for a pattern.
     safe = table.with_columns(
         guarded(pl.nth(table.get_column_index(name)).cast(pl.String)).alias(name) for name in texts

@@ -29,6 +29,7 @@ class Audit:
 
 
 def audit_snapshot(snapshot: Snapshot, kind: Kind) -> Audit:
+    kind.label_type.require_few_enough(snapshot.rows["label"], snapshot.origins["source"])
     rows = kind.keyed(snapshot.rows).hstack(snapshot.origins).with_row_index("index")
     rows = _mark_repeats(mark_overlaps(_mark_faults(rows, kind)))
     mentions = _id_mentions(

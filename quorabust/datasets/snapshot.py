@@ -59,10 +59,11 @@ IS_FILLED_IN = pl.col("bad_label").ne_missing("")
 
 
 def _read(source: Source, kind: Kind, settings: InputSettings) -> pl.DataFrame:
-    parts = [
-        with_origin(kind.parse_rows(batch.cells), batch, _pin(source.name, settings))
-        for batch in read_batches(source, kind.labelled_columns, settings)
-    ]
+    parts = []
+    for batch in read_batches(source, kind.labelled_columns, settings):
+        if doubt := kind.own_decisions(batch, settings):
+            raise InputError(doubt)
+        parts.append(with_origin(kind.parse_rows(batch.cells), batch, _pin(source.name, settings)))
     return pl.concat(parts, how="diagonal_relaxed")
 
 

@@ -11,7 +11,7 @@ from quorabust.core.errors import InputError
 from quorabust.core.roles import MIN_COMPONENTS
 from quorabust.core.settings import InputSettings
 from quorabust.data import cells
-from quorabust.data.columns import Columns
+from quorabust.data.columns import Columns, plain
 from quorabust.data.features import FEATURES, parse_features
 from quorabust.data.keys import with_keys
 from quorabust.data.reader import Batch
@@ -108,6 +108,18 @@ class Kind(ABC):
         return Columns(
             texts + required, (*self.optional_texts, "segment", *optional), self.features
         )
+
+    def own_decisions(self, batch: Batch, settings: InputSettings) -> str | None:
+        """Why these labels can't be trusted, if `predict` seems to have written them."""
+        header, label = set(map(plain, batch.original.columns)), self.label
+        theirs = header - {plain(str(name)) for name in settings.columns.values()}
+        is_output = "rawprob" in theirs and label == self.outcomes.decision
+        if not is_output or label not in batch.cells.columns or label in settings.columns:
+            return None
+        advice = f"If people have judged it, say so with --column {label}={label}"
+        if plain(f"input_{label}") in header:
+            advice += f". The scored file's own labels are --column {label}=input_{label}"
+        return f"{label} in {batch.source.name} looks like a version's own decisions. {advice}"
 
     def parse_texts(self, table: pl.DataFrame) -> pl.DataFrame:
         """The `shown` columns and `segment`, each in its one spelling."""

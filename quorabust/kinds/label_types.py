@@ -3,7 +3,10 @@
 import polars as pl
 
 from quorabust.core.arrays import Ints
+from quorabust.core.errors import InputError
 from quorabust.data import cells
+
+MAX_LABELS = 10_000
 
 
 class YesOrNo:
@@ -32,6 +35,9 @@ class YesOrNo:
             f"{label:g}": n
             for label, n in rows["label"].floor().value_counts().sort("label").rows()
         }
+
+    def require_few_enough(self, labels: pl.Series, sources: pl.Series) -> None:
+        """Only names can be too many."""
 
     def positive_rate(self, rows: pl.DataFrame) -> float | None:
         labels = rows["label"].filter(~rows["graded"])
@@ -63,6 +69,13 @@ class Names(YesOrNo):
 
     def counts(self, rows: pl.DataFrame) -> dict[str, int]:
         return dict(rows["label"].value_counts().sort("label").rows())
+
+    def require_few_enough(self, labels: pl.Series, sources: pl.Series) -> None:
+        if (count := labels.drop_nulls().n_unique()) > MAX_LABELS:
+            raise InputError(
+                f"{', '.join(sources.unique().sort()[:5])}: {count:,} distinct labels; the limit "
+                f"is {MAX_LABELS:,}. If that is the wrong column, name another with --column."
+            )
 
     def positive_rate(self, rows: pl.DataFrame) -> None:
         return None

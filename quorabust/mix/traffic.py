@@ -7,7 +7,6 @@ import polars as pl
 
 from quorabust.core.errors import InputError
 from quorabust.core.settings import InputSettings
-from quorabust.data.columns import plain
 from quorabust.data.sources import Source
 from quorabust.datasets.audit import Audit, audit_snapshot
 from quorabust.datasets.snapshot import IS_FILLED_IN, snapshot_of, with_origin
@@ -37,11 +36,8 @@ def read_traffic(sources: Sequence[Source], kind: Kind, settings: InputSettings)
         nonlocal because, faulty, first_fault
         for batch in kind.batches(sources, kind.traffic_columns, settings):
             rows = kind.parse_rows(batch.cells)
-            if kind.label in batch.cells.columns and _is_scored(batch.original, kind, settings):
-                because = (
-                    f"{kind.label} in {batch.source.name} looks like a version's own decisions. If "
-                    f"people have judged it, say so with --column {kind.label}={kind.label}"
-                )
+            if doubt := kind.own_decisions(batch, settings):
+                because = doubt
             elif len(found := with_origin(rows, batch).filter(IS_FILLED_IN)):
                 labelled.add(found)
             if len(at := rows["fault"].is_not_null().arg_true()):
@@ -57,9 +53,3 @@ def read_traffic(sources: Sequence[Source], kind: Kind, settings: InputSettings)
         return Traffic(sample, None, because, left_out)
     labels = audit_snapshot(snapshot_of([labelled.sample()], kind), kind)
     return Traffic(sample, labels, "", left_out)
-
-
-def _is_scored(original: pl.DataFrame, kind: Kind, settings: InputSettings) -> bool:
-    """`predict` writes its decision under the label's own name, and that must judge nothing."""
-    is_output = "rawprob" in map(plain, original.columns) and kind.label == kind.outcomes.decision
-    return is_output and kind.label not in settings.columns

@@ -72,6 +72,7 @@ def fetch(name: str, to_train: bool = False) -> Download:
 def _from_hub(name: str, choices: tuple[str, ...]) -> Path:
     with needing("semantic", f"Model {name}"):
         from huggingface_hub import errors, snapshot_download
+        from huggingface_hub.utils import httpx  # type: ignore[attr-defined]
         from huggingface_hub.utils.tqdm import disable_progress_bars
 
     repository, _, revision = name.partition("@")
@@ -89,7 +90,10 @@ def _from_hub(name: str, choices: tuple[str, ...]) -> Path:
         raise InputError(f"Model {name} is neither a folder nor a name on the hub.") from None
     except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError):
         raise InputError(f"Model {name} is no folder, and the hub doesn't offer it.") from None
-    except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
+    except (httpx.HTTPError, OSError, RuntimeError) as error:
+        # A cut download ends in any of these. Only a fault of the disk has an error number.
+        if getattr(error, "errno", None):
+            raise
         raise Unavailable(
             f"Model {name} can't be downloaded ({type(error).__name__}). Without the hub, name a "
             "folder that holds it."

@@ -35,7 +35,7 @@ _MOSTLY = 0.9
 
 def admit_for_refit(run: Run, batch: Batch) -> Admitted:
     """Labels that a person hands over as the traffic's."""
-    with run.workspace.reading() as model:
+    with run.workspace.consulting() as model:
         rows = _marked(run, model, batch)
         if declined := _not_todays(model, batch, rows) or _seen_under_another(model, batch, rows):
             return Admitted(Finding.skipped("no label counts today"), declined)
@@ -47,7 +47,7 @@ def admit_for_refit(run: Run, batch: Batch) -> Admitted:
 
 def admit_from_check(run: Run, batch: Batch, request: t.LabelRequest | None) -> Admitted:
     """Labels on traffic that has just been compared with the mix, or that answer a `request`."""
-    with run.workspace.reading() as model:
+    with run.workspace.consulting() as model:
         rows, version = _marked(run, model, batch), model.subject
         if declined := _not_todays(model, batch, rows):
             return Admitted(Finding.skipped("no label counts today"), declined)
@@ -60,7 +60,7 @@ def admit_from_check(run: Run, batch: Batch, request: t.LabelRequest | None) -> 
 def screen_arrivals(run: Run, batch: Batch) -> Finding | None:
     """Hold the sources' new rows if they contradict the live version. None if there are none."""
     store = run.workspace.store
-    with run.workspace.reading() as model:
+    with run.workspace.consulting() as model:
         if model.head is None or model.latest(t.Version) is None:
             return None
         rows = batch.rows.join(load_ledger(store, model.head).rows, on="row", how="anti")
@@ -156,6 +156,8 @@ def _test_arrivals(run: Run, model: ModelState, rows: pl.DataFrame) -> Finding:
         live.training.scorer.external_version not in (None, run.kind.external_version)
     ):
         return Finding.skipped(f"version {live.number} is for other scores or labels")
+    if run.is_damaged(live):
+        return Finding.skipped(f"version {live.number} is damaged")
     predictor = Predictor.load(run.workspace.store, live.digest)
     rows = with_outcome(rows, policies_of(model)).filter("current")
     if names := live.training.split.label_set:  # a new label is a change of the label set
@@ -175,7 +177,7 @@ def _test_arrivals(run: Run, model: ModelState, rows: pl.DataFrame) -> Finding:
 
 
 def _batch(run: Run, audit_key: Digest, policy: str | None) -> Batch:
-    with run.workspace.reading() as model:
+    with run.workspace.consulting() as model:
         audit = model.db.get_one(t.Audit, audit_key)
         rows = get_table(run.workspace.store, audit.usable)
         return Batch(rows, audit.ingest.sources, audit.ingest.snapshot_digest, policy)
@@ -189,12 +191,12 @@ def admit(run: Run, audit_key: Digest, policy: str | None) -> Admitted:
 
 def screen(run: Run, audit_key: Digest, policy: str | None) -> Outcome | None:
     """An outcome, if these very sources have brought a delivery that waits for a person."""
-    with run.workspace.reading() as model:
+    with run.workspace.consulting() as model:
         snapshot = model.db.get_one(t.Ingest, audit_key).snapshot_digest
         is_news = model.head and model.head.audit.ingest.snapshot_digest != snapshot
     if is_news and (finding := screen_arrivals(run, _batch(run, audit_key, policy))):
         run.report(f"arrivals: {finding.sentence}")
-    with run.workspace.reading() as model:
+    with run.workspace.consulting() as model:
         delivery = next((each for each in held(model) if each.snapshot == snapshot), None)
         if delivery is None:
             return None

@@ -47,9 +47,9 @@ class _Calibrated:
 
 
 def calibrate(run: Run, weighting_id: int, contenders: Contenders) -> Selection:
-    with run.workspace.reading() as model, cached_vectors(VectorCache(run.workspace.store)):
+    with run.workspace.consulting() as model, cached_vectors(VectorCache(run.workspace.store)):
         fitter = _fitter(run, model, model.db.get_one(t.Weighting, weighting_id), contenders)
-        incumbents = _incumbents(model, contenders)
+        incumbents = _incumbents(run, model, contenders)
         keys = dict.fromkeys(
             [*incumbents, *contenders.competing, *filter(None, [contenders.control])]
         )
@@ -79,12 +79,13 @@ def _fitter(run: Run, model: ModelState, weighting: t.Weighting, contenders: Con
         # A refit keeps its version's goal, unless the settings name one.
         goal = policy(model.version(contenders.refit_of)).goal
     # Under another mix or policy, the same threshold would mean another recall anyway.
-    if (live := model.live) and set(model.stale(live)) <= {"scorer"} and policy(live).goal == goal:
+    live = model.live if model.live and not run.is_damaged(model.live) else None
+    if live and set(model.stale(live)) <= {"scorer"} and policy(live).goal == goal:
         standing = live.decision.threshold
     return Fitter(run, weighting, goal, standing)
 
 
-def _incumbents(model: ModelState, contenders: Contenders) -> dict[str, t.Version]:
+def _incumbents(run: Run, model: ModelState, contenders: Contenders) -> dict[str, t.Version]:
     """The live and the waiting version, by their trainings."""
     if not contenders.incumbent_competes:
         return {}
@@ -95,6 +96,7 @@ def _incumbents(model: ModelState, contenders: Contenders) -> dict[str, t.Versio
         for version in (model.live, model.waiting)
         if version
         and model.can_be_refitted(version)
+        and not run.is_damaged(version)
         and (version.training.withheld or not needs_repeats)
     }
 

@@ -31,9 +31,11 @@ def retraining_inputs(run: Run, weighting_id: int, waves: list[list[str]]) -> Di
 
 def unchanged(run: Run, inputs: Digest) -> Outcome | None:
     """An outcome, if the last retraining had the same inputs and ended well."""
-    with run.workspace.reading() as model:
+    with run.workspace.consulting() as model:
         last = model.last_outcome(t.RunOutcome.inputs.is_not(None))
         if not last or last.inputs != inputs or last.state == "refused" or not last.version:
+            return None
+        if run.is_damaged(last.version):  # making it again mends it
             return None
         message = (
             "Data, settings, label policy and query mix are as before. Version "
@@ -62,7 +64,7 @@ def _apply(run: Run, model: ModelState, version: t.Version, is_new: bool) -> tup
     number, state, evaluation = version.number, model.state(version), version.evaluation
     if why := why_stale(model, version):
         return "refused", why
-    goes_live = state == "approved" and not evaluation.required_approvals
+    goes_live = state == "approved" and not model.required_approvals(evaluation)
     if not (is_new or goes_live):
         return "no_change", (
             f"No new scorer is clearly better than that of version {number}, which is "

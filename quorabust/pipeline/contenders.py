@@ -48,7 +48,7 @@ def _competing(run: Run) -> tuple[str, ...]:
 
 def refit_contenders(run: Run, number: int | None) -> Contenders:
     """One version's scorer, beside the model's newest control."""
-    with run.workspace.reading() as model:
+    with run.workspace.consulting() as model:
         version = model.version(number)
         if not model.can_be_refitted(version):
             raise Refused(why_stale(model, version), model.next_step(version))

@@ -25,6 +25,7 @@ from quorabust.pipeline.observing import Observer
 from quorabust.pipeline.requests import open_request
 from quorabust.pipeline.run import Run
 from quorabust.registry import schema as t
+from quorabust.registry.alerts import raise_alert
 from quorabust.registry.deliveries import record_evidence
 from quorabust.registry.life_cycle import ModelState
 from quorabust.registry.records import add, add_once
@@ -79,7 +80,7 @@ def deliver(
     traffic; or else for whichever they are like.
     """
     store, kind = run.workspace.store, run.kind
-    with run.workspace.reading() as model:
+    with run.workspace.consulting() as model:
         assert model.mix_change
         given, observer = given_so_far(model, store), Observer(run, model, model.subject)
         today, version_id = model.mix_change.query_mix, observer.version.id
@@ -117,6 +118,10 @@ def deliver(
             held_for=held_for,
         )
         _record(model, add(model.db, delivery), model.db.get_one(t.Version, version_id), finding)
+        if held_for:
+            step = model.step("use_delivery", "use", delivery=delivery.id)
+            why = f"delivery {delivery.id} contradicts the live version, and is held"
+            raise_alert(model, "held", delivery.id, why, step=step)
     note = ""
     if finding.verdict == "inconclusive":
         note = f"More labels may settle it: `{model.step('to_label', 'out')}`."

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from quorabust.core.digests import Digest, fingerprint
 from quorabust.core.roles import ROLES
+from quorabust.core.verdicts import Verdict
 from quorabust.data.features import FEATURES
 from quorabust.data.tables import get_table, put_table
 from quorabust.neural.vector_cache import VectorCache, cached_vectors
@@ -47,7 +48,7 @@ class _Evaluation:
 
 def evaluate(run: Run, weighting_id: int, selection: Selection) -> Evaluated:
     """Register the winner. An evaluation that still stands is kept, with its approvals."""
-    with run.workspace.reading() as model:
+    with run.workspace.consulting() as model:
         winner = model.db.get_one(t.Contender, selection.winner)
         known = find_version(model, winner.manifest)
         if selection.stands and not model.stale(model.version(selection.stands)):
@@ -75,7 +76,7 @@ def evaluate(run: Run, weighting_id: int, selection: Selection) -> Evaluated:
 
 
 def evaluate_again(run: Run, weighting_id: int, number: int, control: int | None) -> Evaluated:
-    with run.workspace.reading() as model:
+    with run.workspace.consulting() as model:
         version, inputs = model.version(number), _inputs(run, weighting_id, model)
         evaluated = _evaluate(
             run, model, weighting_id, version.digest, version.training, version.weighting, control
@@ -129,6 +130,13 @@ def _evaluate(
     store, weighting = run.workspace.store, model.db.get_one(t.Weighting, weighting_id)
     live = model.live if model.live and model.live.digest != digest else None
     holdout, live_features = load_holdout(store, weighting), None
+    unread = []
+    if live and run.is_damaged(live):
+        doubt = f"live version {live.number} is damaged, so nothing can be compared with it"
+        unread.append(
+            Verdict("no_worse_than_live", False, None, None, f"Too little evidence: {doubt}.", True)
+        )
+        live = None
     if live and model.is_outdated(live.training.scorer):
         then = live.evaluation.weighting.deciding("final_holdout").artifact
         live_features = get_table(store, then, ["row", FEATURES])
@@ -141,7 +149,9 @@ def _evaluate(
     if intact.passed:
         best = _best_earlier(model)
         rivals = {
-            name: v for name, v in (("live", live), ("best", best)) if v and v.digest != digest
+            name: v
+            for name, v in (("live", live), ("best", best))
+            if v and v.digest != digest and not run.is_damaged(v)
         }
         predictors = {"version": Predictor.load(store, digest)}
         predictors |= {
@@ -177,6 +187,7 @@ def _evaluate(
     }
     disjoint = integrity.roles_disjoint(roles, holdout if weighting.traffic else None)
     result.verdicts[:0] = [disjoint, intact]
+    result.verdicts += unread
     return _Evaluation(result, model.moment, live.id if live else None)
 
 

@@ -3,7 +3,7 @@
 import polars as pl
 
 from quorabust.core.digests import Digest, fingerprint
-from quorabust.core.errors import InputError, Refused
+from quorabust.core.errors import InputError
 from quorabust.data.tables import get_table, put_table
 from quorabust.datasets.freeze import Freezer, Frozen
 from quorabust.datasets.rescoring import check_declared_version, rescored
@@ -23,21 +23,16 @@ def freeze(run: Run, source: Digest | None = None, policy: str | None = None) ->
             model.version()
         elif model.policy_change is None:
             model.set_policy(policy or "default", positive_at=run.kind.default_positive_at)
-    # Runs take turns, but a database restart drops that lock. So a freeze that finds itself
-    # overtaken starts over, from the other's roles.
-    while (split := _attempt(run, source, policy)) is None:
-        run.report("freeze: another run froze this model first; building on its roles")
+    split = _freeze(run, source, policy)
     if source:
         _refuse_retired_descriptions(run)
     return split
 
 
-def _attempt(run: Run, source: Digest | None, flag: str | None) -> int | None:
+def _freeze(run: Run, source: Digest | None, flag: str | None) -> int:
     store, today = run.workspace.store, run.kind.external_version
-    with run.workspace.reading() as model:
+    with run.workspace.consulting() as model:
         head, policies, deliveries = model.head, policies_of(model), model.every(t.Delivery)
-        if source is None and model.external_version != today:
-            raise Refused("Another run declared a new external version meanwhile; run again.")
         if flag:
             policies.resolve(flag)
         audit = model.db.get_one(t.Audit, source or (head and head.audit_key))
@@ -81,7 +76,7 @@ def _attempt(run: Run, source: Digest | None, flag: str | None) -> int | None:
     return _record(run, split, freezer.freeze(rows, given, flag), all_given)
 
 
-def _record(run: Run, draft: t.Split, frozen: Frozen, all_given: pl.DataFrame | None) -> int | None:
+def _record(run: Run, draft: t.Split, frozen: Frozen, all_given: pl.DataFrame | None) -> int:
     store = run.workspace.store
     roles = {name: put_table(store, rows) for name, rows in frozen.roles.items()}
     draft.all_given = None if all_given is None else put_table(store, all_given)
@@ -91,9 +86,7 @@ def _record(run: Run, draft: t.Split, frozen: Frozen, all_given: pl.DataFrame | 
     draft.holdout_generation += frozen.holdout_retired
     tables = (draft.all_given, draft.ledger_questions, draft.ledger_rows, draft.unused)
     with run.workspace.writing(*roles.values(), *tables) as model:
-        if (head := model.head) and head.number >= draft.number:
-            return None
-        split = add(model.db, draft)
+        head, split = model.head, add(model.db, draft)
         for name, summary in frozen.summaries.items():
             role = t.Role(
                 split_id=split.id, name=name, artifact=roles[name], **summary.model_dump()
@@ -116,7 +109,7 @@ def _refuse_retired_descriptions(run: Run) -> None:
     """A described label is taught even with no example, so it would outlive its retirement."""
     if not (described := set(run.settings.intents.descriptions)):
         return
-    with run.workspace.reading() as model:
+    with run.workspace.consulting() as model:
         *earlier, today = (split.label_set for split in model.every(t.Split))
     if retired := sorted(described & set().union(*earlier) - today):
         raise InputError(

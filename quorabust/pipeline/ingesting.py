@@ -17,9 +17,9 @@ from quorabust.registry.records import add_once
 
 def ingest(run: Run, names: Sequence[str], is_sheet: bool = False) -> Digest:
     workspace = run.workspace
-    with open_sources(names, run.settings, run.frames) as sources:
+    with open_sources(names, run.settings, run.frames, run.roots) as sources:
         key = _key(run, sources, is_sheet)
-        with workspace.reading() as model:
+        with workspace.consulting() as model:
             if earlier := model.db.get(t.Ingest, key):
                 run.report(
                     f"ingest: the same bytes as before, snapshot {earlier.snapshot_digest[:12]}"
@@ -71,14 +71,14 @@ def audit(run: Run, ingest_key: Digest) -> Digest:
 
 
 def _earlier_audit(run: Run, ingest_key: Digest) -> AuditReport | None:
-    with run.workspace.reading() as model:
+    with run.workspace.consulting() as model:
         earlier = model.db.get(t.Audit, ingest_key)
         return AuditReport(**earlier.report) if earlier else None
 
 
 def _new_audit(run: Run, ingest_key: Digest) -> AuditReport:
     workspace, store = run.workspace, run.workspace.store
-    with workspace.reading() as model:
+    with workspace.consulting() as model:
         ingest = model.db.get_one(t.Ingest, ingest_key)
         rows, origins = get_table(store, ingest.snapshot.artifact), get_table(store, ingest.origins)
     result = audit_snapshot(Snapshot(ingest.snapshot_digest, rows, origins), run.kind)

@@ -16,7 +16,7 @@ from quorabust.registry.records import add, add_once
 
 def assume_mix(run: Run, split_id: int) -> None:
     """Until traffic says otherwise, it is taken to be like the rows behind the first version."""
-    with run.workspace.reading() as model:
+    with run.workspace.consulting() as model:
         change, split = model.mix_change, model.db.get_one(t.Split, split_id)
         if change and (model.latest(t.Version) or change.check.split_id == split_id):
             return
@@ -28,7 +28,7 @@ def assume_mix(run: Run, split_id: int) -> None:
 
 def compare_rows(run: Run, traffic: pl.DataFrame) -> tuple[Comparison, str]:
     digest, sample = as_mix(traffic, run.kind)
-    with run.workspace.reading() as model:
+    with run.workspace.consulting() as model:
         observer = Observer(run, model, model.subject)
         found = observer.compare(observer.of_rows(sample))
     return _settle(run, found, digest, sample)
@@ -36,7 +36,7 @@ def compare_rows(run: Run, traffic: pl.DataFrame) -> tuple[Comparison, str]:
 
 def compare_served(run: Run, scores: pl.DataFrame) -> tuple[Comparison, str]:
     """`scores` are the live version's probabilities, with no text."""
-    with run.workspace.reading() as model:
+    with run.workspace.consulting() as model:
         version = model.version()
         found = Observer(run, model, version, served=True).compare(Observed(None, scores))
         sample = scores.with_columns(version=pl.lit(version.digest))

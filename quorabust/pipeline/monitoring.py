@@ -52,10 +52,10 @@ def monitor(run: Run, names: Sequence[str], policy: str | None) -> Monitored:
     if (served := _served_without_text(run, names)) is not None:
         untested = Admitted(Finding.skipped("a decision log has no labels"))
         return _conclude(run, *compare_served(run, served), untested, None)
-    with open_sources(names, run.settings, run.frames) as sources:
+    with open_sources(names, run.settings, run.frames, run.roots) as sources:
         traffic = read_traffic(sources, run.kind, run.settings.input)
         files = [source.name for source in sources]
-    with run.workspace.reading() as model:
+    with run.workspace.consulting() as model:
         request = _sheet_of(run, model, traffic)
     if request:
         found, said = Comparison("unchanged"), "These rows were asked for; they are no new traffic."
@@ -84,7 +84,7 @@ def _sheet_of(run: Run, model: ModelState, traffic: Traffic) -> t.LabelRequest |
 
 def _served_without_text(run: Run, names: Sequence[str]) -> pl.DataFrame | None:
     """What the live version has answered under today's mix, if too little of the text was kept."""
-    with run.workspace.reading() as model:
+    with run.workspace.consulting() as model:
         version, change = model.version(), model.mix_change
         if list(names) != ["served:"] or change is None:
             return None
@@ -116,7 +116,7 @@ def _admit(
 def _conclude(
     run: Run, found: Comparison, said: str, admitted: Admitted, traffic: pl.DataFrame | None
 ) -> Monitored:
-    with run.workspace.reading() as model:
+    with run.workspace.consulting() as model:
         version, live = model.subject, model.live
         stale, step = model.stale(version), model.next_step(version)
         is_replacement = live is not None and version is not live

@@ -83,7 +83,7 @@ def offer(run: Run, traffic: pl.DataFrame | None = None, renew: bool = False) ->
     Traffic is kept only if the pool that stands is old, used up, or no traffic at all.
     """
     store, kind = run.workspace.store, run.kind
-    with run.workspace.reading() as model:
+    with run.workspace.consulting() as model:
         assert model.mix_change
         mix, request = model.mix_change.mix, open_request(model)
         observer = Observer(run, model, model.subject) if model.latest(t.Version) else None

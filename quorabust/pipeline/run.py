@@ -2,28 +2,40 @@
 
 import logging
 import platform
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
+from typing import cast
 
 from quorabust.core import __version__
-from quorabust.core.errors import QuorabustError
+from quorabust.core.digests import Digest
+from quorabust.core.errors import IntegrityError, QuorabustError, Refused, TurnLost
 from quorabust.core.settings import Settings
+from quorabust.data.roots import Roots
 from quorabust.data.sources import Source
 from quorabust.kinds.kind import Kind
+from quorabust.promotion.rules import adopt_rule
 from quorabust.registry import schema as t
 from quorabust.registry import views
+from quorabust.registry.alerts import AlertState, alert_if_stale, raise_alert
 from quorabust.registry.frozen import kind_of, kind_to_train
+from quorabust.registry.health import record_crash
+from quorabust.registry.leases import Lease
+from quorabust.registry.life_cycle import ModelState
 from quorabust.registry.records import add, add_once, signature
 from quorabust.registry.workspace import Workspace
 from quorabust.results.outcome import Outcome
 from quorabust.results.status import Delivery
 from quorabust.upkeep.collect import claim_store
+from quorabust.upkeep.webhook import send_alerts, send_unrecorded
+from quorabust.versions.manifest import version_artifacts
 
 _PACKAGES = (
     *("numpy", "polars", "prefect", "rapidfuzz", "scikit-learn", "scipy", "sqlalchemy"),
     *("xgboost", "xgboost-cpu", "onnxruntime", "tokenizers", "torch", "transformers"),
 )
+_WORTH_TELLING = ("awaiting_approval", "refused", "needs_labels")
 
 
 class Run:
@@ -32,16 +44,33 @@ class Run:
     It is no dataclass, so that Prefect doesn't look into it.
     """
 
-    def __init__(self, id: int, settings: Settings, kind: Kind) -> None:
-        self.id, self.settings, self.kind = id, settings, kind
-        self.workspace = Workspace(settings)
+    def __init__(self, id: int, flow: str, workspace: Workspace, kind: Kind) -> None:
+        self.id, self.flow, self.kind = id, flow, kind
+        self.workspace, self.settings = workspace, workspace.settings
+        self.roots: Roots | None = None
+        self.outcome: Outcome | None = None
         self.frames: Mapping[str, Source] = {}
         self.report: Callable[[str], object] = logging.getLogger("quorabust").info
+        self._intact: set[Digest] = set()
+
+    def is_damaged(self, version: t.Version) -> bool:
+        """Such a version can be no rival, but must not keep its successor from being trained."""
+        if version.digest not in self._intact:
+            with suppress(IntegrityError):
+                version_artifacts(self.workspace.store, version.digest)
+                self._intact.add(version.digest)
+        return version.digest not in self._intact
 
 
-def start(flow: str, settings: Settings, by: str | None, prefect_run_id: str | None = None) -> Run:
+def start(
+    flow: str,
+    settings: Settings,
+    by: str | None,
+    prefect_run_id: str | None = None,
+    lease: Lease | None = None,
+) -> Run:
     """Call in the model's turn: the run before it may declare another external version."""
-    workspace = Workspace(settings)
+    workspace = Workspace(settings, lease)
     packages = {"python": platform.python_version(), "quorabust": __version__}
     for name in _PACKAGES:
         with suppress(PackageNotFoundError):
@@ -50,6 +79,9 @@ def start(flow: str, settings: Settings, by: str | None, prefect_run_id: str | N
         head = model.head
         kind = kind_of(head) if head and flow != "retrain" else kind_to_train(settings, head)
         kind.outcomes.check_goal(settings.decision)
+        record_crash(model)
+        rule = adopt_rule(model, settings.approvals, by)
+        settings = settings.model_copy(update={"approvals": rule})
         run = t.Run(
             model=settings.name,
             flow=flow,
@@ -60,7 +92,7 @@ def start(flow: str, settings: Settings, by: str | None, prefect_run_id: str | N
         )
         add(model.db, run)
         claim_store(model.db, workspace.store)
-        return Run(run.id, settings, kind)
+        return Run(run.id, flow, Workspace(settings, lease), kind)
 
 
 def finish(run: Run, outcome: Outcome) -> Outcome:
@@ -75,11 +107,44 @@ def finish(run: Run, outcome: Outcome) -> Outcome:
         )
         add_once(model.db, record)
         held = [Delivery(**each) for each in views.held_deliveries(model)]
-    return outcome.model_copy(update={"held": held})
+        if outcome.state in _WORTH_TELLING:
+            state = cast(AlertState, outcome.state)
+            raise_alert(model, state, run.id, version=outcome.version, step=outcome.next)
+        alert_if_stale(model)
+    run.outcome = outcome.model_copy(update={"held": held})
+    return run.outcome
 
 
-def record_failure(run: Run, error: Exception) -> None:
+def record_failure(run: Run, error: BaseException, began: datetime) -> None:
     """If the registry can still be reached."""
     message = error.message if isinstance(error, QuorabustError) else type(error).__name__
+    if not isinstance(error, Exception):
+        message = "It was interrupted."
     with suppress(QuorabustError), run.workspace.writing() as model:
         add_once(model.db, t.RunOutcome(run_id=run.id, state="failed", message=message))
+        _alert_of_failure(model, run.flow, began)
+        alert_if_stale(model)
+
+
+@contextmanager
+def alerting(flow: str, settings: Settings) -> Iterator[datetime]:
+    """Around a whole flow, which may fail before it has a run. Yields when it began."""
+    began = datetime.now(UTC)
+    try:
+        yield began
+    except (Refused, TurnLost):  # the first is an outcome, and the second was told of as a crash
+        raise
+    except Exception:
+        try:
+            (workspace := Workspace(settings)).require_registry()
+            with workspace.writing() as model:
+                _alert_of_failure(model, flow, began)
+        except (QuorabustError, OSError):
+            send_unrecorded(settings, "failed", f"{flow} failed, and can't write to its registry")
+        raise
+    finally:
+        send_alerts(settings, began)
+
+
+def _alert_of_failure(model: ModelState, flow: str, began: datetime) -> None:
+    raise_alert(model, "failed", began.isoformat(), f"{flow} failed", step=model.step("status"))

@@ -49,7 +49,7 @@ def load_encoder(location: str, files: EncoderFiles) -> Encoder:
 def plan_encoding(run: Run, split_id: int, files: EncoderFiles, prefix: str) -> list[EncodingJob]:
     """For the texts of a split that no earlier run has met."""
     store, columns = run.workspace.store, list(run.kind.texts)
-    with run.workspace.reading() as model:
+    with run.workspace.consulting() as model:
         roles = [role.artifact for role in model.db.get_one(t.Split, split_id).roles]
     texts = pl.concat(c.alias("text") for role in roles for c in get_table(store, role, columns))
     texts = texts.unique(maintain_order=True)

@@ -1,13 +1,14 @@
 """Scorers are planned, fitted and recorded. Fitting needs only the store, so any worker can."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 import polars as pl
 
 from quorabust.core import __version__
 from quorabust.core.digests import Digest, fingerprint
-from quorabust.core.errors import Refused
+from quorabust.core.errors import IntegrityError, Refused
 from quorabust.core.settings import Recipe
 from quorabust.data.repeats import links_matter, to_withhold
 from quorabust.data.tables import get_table, put_table
@@ -22,7 +23,7 @@ from quorabust.registry import schema as t
 from quorabust.registry.frozen import kind_of, sourced
 from quorabust.registry.records import add_once
 from quorabust.store import open_store
-from quorabust.versions.manifest import ScorerManifest, load_scorer, save_scorer
+from quorabust.versions.manifest import ScorerManifest, load_scorer, read_manifest, save_scorer
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def plan_training(
 
     `earlier` has the keys of the waves before this one.
     """
-    with run.workspace.reading() as model:
+    with run.workspace.consulting() as model:
         split = model.db.get_one(t.Weighting, weighting_id).split
         if not split.role("tuning").rows:
             raise Refused(
@@ -64,11 +65,23 @@ def plan_training(
             )
         scorers = {n: model.db.get_one(t.Training, key).scorer_digest for n, key in earlier.items()}
     jobs = [_job(run, split, name, scorers) for name in wave]
-    with run.workspace.reading() as model:
-        done = [job.candidate for job in jobs if model.db.get(t.Training, job.key)]
+    with run.workspace.consulting() as model:
+        found = {job.candidate: model.db.get(t.Training, job.key) for job in jobs}
+    done = [name for name, each in found.items() if each and _is_intact(run, each)]
     for name in done:
         run.report(f"train: {name} is as before")
     return {job.candidate: job.key for job in jobs}, [j for j in jobs if j.candidate not in done]
+
+
+def _is_intact(run: Run, training: t.Training) -> bool:
+    """A damaged scorer is trained again, which gives the same bytes, and so mends it."""
+    store = run.workspace.store
+    with suppress(IntegrityError):
+        files = read_manifest(store, training.scorer_digest).files.values()
+        for digest in filter(None, (*files, training.probe, training.withheld)):
+            store.get(digest)
+        return True
+    return False
 
 
 def _job(run: Run, split: t.Split, name: str, scorers: dict[str, Digest]) -> TrainingJob:

@@ -19,7 +19,7 @@ from quorabust.results.outcome import Outcome
 def weigh(run: Run, split_id: int) -> int | Outcome:
     """The weighting that every later stage stands on, or the labels that are needed first."""
     weighting_id = _weighting(run, split_id)
-    with run.workspace.reading() as model:
+    with run.workspace.consulting() as model:
         weighting = model.db.get_one(t.Weighting, weighting_id)
         lacking, traffic, support = weighting.lacking, weighting.traffic, weighting.support
         # Judging rows again is no help to sources that are simply too small.
@@ -42,7 +42,7 @@ def weigh(run: Run, split_id: int) -> int | Outcome:
 
 def _weighting(run: Run, split_id: int) -> int:
     store = run.workspace.store
-    with run.workspace.reading() as model:
+    with run.workspace.consulting() as model:
         split, change, evidence = (
             model.db.get_one(t.Split, split_id),
             model.mix_change,
@@ -83,7 +83,7 @@ def _weighting(run: Run, split_id: int) -> int:
 def _labels_needed(run: Run, why: str, can_ask: bool) -> Outcome:
     if can_ask:
         offer(run)
-    with run.workspace.reading() as model:
+    with run.workspace.consulting() as model:
         rows = sheet(model, run.workspace.store, run.settings.mix) if can_ask else None
         has_version = model.latest(t.Version) is not None
     if rows is None and has_version and can_ask:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from quorabust.core.errors import InputError, Refused
 from quorabust.core.settings import ApprovalSettings
 from quorabust.core.verdicts import INTEGRITY_GATES
+from quorabust.promotion.rules import rule_in_force
 from quorabust.registry import schema as t
 from quorabust.registry.life_cycle import ModelState
 from quorabust.registry.records import add, signature
@@ -30,15 +31,21 @@ def approve(
         reason=reason,
         **signed,
     )
-    if settings.separate_approver or evaluation.separate_approver:
+    if rule_in_force(model, settings).separate_approver or evaluation.separate_approver:
         for run in (version.run, evaluation.run):
             if same_person(approval, run):
                 raise Refused(
                     f"{run.by} started the run behind version {number}, so someone else, under "
                     "another name and database login, must approve it."
                 )
-    if approval.by.casefold() not in model.approvers(evaluation):
+    earlier = next((a for a in evaluation.approvals if a.identity == approval.identity), None)
+    if earlier is None:
         _record(model, evaluation, approval)
+    elif earlier.by.casefold() != approval.by.casefold():
+        raise Refused(
+            f"The database login {approval.db_login} has approved version {number} already, as "
+            f"{earlier.by}. A further approval takes another login."
+        )
     return version
 
 

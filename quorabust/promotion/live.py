@@ -7,12 +7,20 @@ from quorabust.core.errors import IntegrityError, Refused
 from quorabust.core.settings import ApprovalSettings
 from quorabust.core.verdicts import INTEGRITY_GATES
 from quorabust.promotion.approvals import require_current, require_standing, same_person
+from quorabust.promotion.rules import rule_in_force
 from quorabust.registry import schema as t
+from quorabust.registry.alerts import AlertState, raise_alert
 from quorabust.registry.life_cycle import ModelState
 from quorabust.registry.records import add, signature
 from quorabust.registry.wording import failed_gates
 from quorabust.store import Store
 from quorabust.versions.manifest import VersionManifest, version_artifacts
+
+_ALERTS: dict[str, AlertState] = {
+    "promote": "promoted",
+    "rollback": "rolled_back",
+    "withdraw": "withdrawn",
+}
 
 
 def promote(
@@ -35,13 +43,12 @@ def promote(
         why = failed_gates(evaluation) or "Its evaluation lacks a verdict on integrity."
         raise Refused(f"Version {number} failed a gate. {why}", model.step("show", version=number))
     # The stricter of then and now, so that a laxer setting on one machine lowers no bar.
-    required = max(settings.required, evaluation.required_approvals)
+    rule = rule_in_force(model, settings)
+    required = max(rule.required, evaluation.required_approvals)
     approvers = model.approvers(evaluation)
-    if settings.separate_approver:
+    if rule.separate_approver:
         runs = (version.run, evaluation.run)
-        approvers -= {
-            a.by.casefold() for a in evaluation.approvals for r in runs if same_person(a, r)
-        }
+        approvers -= {a.identity for a in evaluation.approvals for r in runs if same_person(a, r)}
     if len(approvers) < required:
         raise Refused(
             f"Version {number} has {len(approvers)} of the {required} approvals that it needs.",
@@ -143,3 +150,4 @@ def _record(
         **signature(model.db, by),
     )
     model.promotion = add(model.db, change)
+    raise_alert(model, _ALERTS[action], change.id, version=version.number if version else None)

@@ -1,18 +1,17 @@
-"""The registry's database: its sessions, its migrations, and the lock that runs take turns by."""
+"""The registry's database: its sessions and its migrations."""
 
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import ORMExecuteState, Session
 
 from quorabust.core.errors import QuorabustError
 from quorabust.store.database import Database, explained
 
-REVISION = "0002"
-_RUN_LOCKS = 0x5175
+REVISION = "0003"
 
 
 class Registry(Database):
@@ -34,30 +33,28 @@ class Registry(Database):
             session.flush()
 
     @contextmanager
-    def turn(self, model: str, on_wait: Callable[[], object]) -> Iterator[None]:
-        """One run of a model at a time. The lock dies with its process, so none is left behind."""
-        key = zlib.crc32(model.encode()) >> 1
-        if self.is_sqlite:
-            from filelock import FileLock, Timeout
+    def consulting(self) -> Iterator[Session]:
+        """For use beside long work: no transaction or connection is held between two queries.
 
-            lock = FileLock(f"{self.engine.url.database}.{key}.lock")
+        Rows never change, so a later query can only find more of them.
+        """
+        self.migrate()
+        depth = 0
+
+        def fetch_and_let_go(query: ORMExecuteState) -> sa.Result[Any]:
+            nonlocal depth
+            depth += 1  # an eager relationship is loaded in the midst of its parent's query
             try:
-                held = lock.acquire(blocking=False)
-            except Timeout:
-                on_wait()
-                held = lock.acquire()
-            with held:
-                yield
-            return
-        with explained(self.engine.url), self.engine.connect() as connection:
-            try:
-                connection.execution_options(isolation_level="AUTOCOMMIT")
-                if not connection.scalar(sa.select(sa.func.pg_try_advisory_lock(_RUN_LOCKS, key))):
-                    on_wait()
-                    connection.execute(sa.select(sa.func.pg_advisory_lock(_RUN_LOCKS, key)))
-                yield
+                rows = query.invoke_statement().freeze()
             finally:
-                connection.invalidate()  # closing the connection releases the lock
+                depth -= 1
+            if not depth:
+                query.session.commit()
+            return rows()
+
+        with explained(self.engine.url), Session(self.engine, expire_on_commit=False) as session:
+            sa.event.listen(session, "do_orm_execute", fetch_and_let_go)
+            yield session
 
     def migrate(self) -> None:
         """Create the tables, or bring older ones up to date."""

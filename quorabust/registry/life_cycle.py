@@ -108,7 +108,7 @@ class ModelState(ModelQueries):
         waived = {gate for approval in evaluation.approvals for gate in approval.waived}
         if any(verdict.failed and verdict.gate not in waived for verdict in evaluation.verdicts):
             return "refused"
-        enough = len(self.approvers(evaluation)) >= evaluation.required_approvals
+        enough = len(self.approvers(evaluation)) >= self.required_approvals(evaluation)
         return "approved" if enough and not self.has_lapsed(evaluation) else "awaiting_approval"
 
     def next_step(self, version: t.Version) -> Step | None:

@@ -10,11 +10,23 @@ from sqlalchemy.orm import Session
 
 from quorabust.core.errors import InputError
 from quorabust.core.label_policy import LabelPolicy
+from quorabust.core.settings import ApprovalSettings
 from quorabust.core.steps import Step
 from quorabust.registry import schema as t
+from quorabust.registry.records import on_server
 
 Event = TypeVar(
-    "Event", t.PolicyChange, t.MixChange, t.Promotion, t.Split, t.Version, t.Delivery, t.Evidence
+    "Event",
+    t.PolicyChange,
+    t.MixChange,
+    t.Promotion,
+    t.Split,
+    t.Version,
+    t.Delivery,
+    t.Evidence,
+    t.ApprovalRule,
+    t.Run,
+    t.Alert,
 )
 
 
@@ -74,7 +86,9 @@ class ModelQueries:
         return tuple(event.id if event else None for event in events)
 
     def policies(self) -> list[LabelPolicy]:
-        return [change.policy.value for change in self.every(t.PolicyChange)]
+        """Up to `policy_change`, so that both tell of one moment."""
+        newest = self.policy_change.id if self.policy_change else 0
+        return [change.policy.value for change in self.every(t.PolicyChange) if change.id <= newest]
 
     def policies_used(self) -> list[LabelPolicy]:
         """Those under which rows have been frozen."""
@@ -105,7 +119,23 @@ class ModelQueries:
         return {change.previous_id: change.id for change in changes if change.previous_id}
 
     def approvers(self, evaluation: t.Evaluation) -> set[str]:
-        return {approval.by.casefold() for approval in evaluation.approvals if approval.approves}
+        return {approval.identity for approval in evaluation.approvals if approval.approves}
+
+    @cached_property
+    def approval_rule(self) -> t.ApprovalRule | None:
+        return self.latest(t.ApprovalRule)
+
+    @property
+    def least_approvals(self) -> ApprovalSettings:
+        """What no setting can lower. With no rule recorded, PostgreSQL asks for one approval."""
+        if rule := self.approval_rule:
+            return ApprovalSettings(
+                required=rule.required, separate_approver=rule.separate_approver
+            )
+        return ApprovalSettings(required=int(on_server(self.db)))
+
+    def required_approvals(self, evaluation: t.Evaluation) -> int:
+        return max(evaluation.required_approvals, self.least_approvals.required)
 
     def holdout_uses(self, generation: int) -> int:
         """How many distinct scorers this holdout has judged for promotion."""

@@ -25,6 +25,10 @@ def add_once(db: Session, row: Row) -> Row:
     return db.get(type(row), key) or add(db, row)
 
 
+def on_server(db: Session) -> bool:
+    return db.get_bind().dialect.name == "postgresql"
+
+
 def signature(db: Session, by: str | None = None) -> dict[str, str | None]:
     """The fields of a `Signed` row."""
     if by is not None and not (by.strip() and by.isprintable()):
@@ -33,6 +37,5 @@ def signature(db: Session, by: str | None = None) -> dict[str, str | None]:
         os_user = getpass.getuser()
     except (KeyError, OSError):  # a container may run under an id that has no name
         os_user = f"uid {os.getuid()}"
-    on_server = db.get_bind().dialect.name == "postgresql"
-    login = db.scalar(sa.text("SELECT session_user")) if on_server else None
+    login = db.scalar(sa.text("SELECT session_user")) if on_server(db) else None
     return {"by": by.strip() if by else os_user, "os_user": os_user, "db_login": login}

@@ -1,4 +1,4 @@
-"""The registry's tables. Rows are only ever inserted; what is current is the latest row."""
+"""The registry's tables. Rows but leases are only inserted; what is current is the latest row."""
 
 from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar
@@ -10,7 +10,6 @@ from sqlalchemy import (
     ForeignKey,
     MetaData,
     String,
-    Text,
     false,
 )
 from sqlalchemy import UniqueConstraint as Unique
@@ -19,7 +18,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 from quorabust.core.binding import Binding
 from quorabust.core.label_policy import LabelPolicy
 from quorabust.kinds import DISPLAYS
-from quorabust.store.database import Utc
+from quorabust.store.database import StorableText, Utc
 
 
 def _to(column: str, index: bool = False, primary_key: bool = False) -> Any:
@@ -45,7 +44,7 @@ class Record(DeclarativeBase):
             "pk": "pk_%(table_name)s",
         }
     )
-    type_annotation_map: ClassVar[dict[Any, Any]] = {str: Text, float: Double}
+    type_annotation_map: ClassVar[dict[Any, Any]] = {str: StorableText, float: Double}
 
 
 class Signed:
@@ -75,7 +74,7 @@ class Run(Signed, Record):
 
 
 class RunOutcome(Record):
-    """A run that was killed has none. `inputs` fingerprints all that a retraining depends on."""
+    """A killed run has none until that is noticed. `inputs` covers all that a retraining used."""
 
     __tablename__ = "run_outcomes"
     run_id: Mapped[int] = _to("runs.id", primary_key=True)
@@ -534,6 +533,20 @@ class Approval(Signed, Record):
     waived: Mapped[Names]
     reason: Mapped[str | None]
 
+    @property
+    def identity(self) -> str:
+        """Who is counted: the login that the database checked, or on SQLite the name given."""
+        return self.db_login or self.by.casefold()
+
+
+class ApprovalRule(Signed, Record):
+    __tablename__ = "approval_rules"
+    id: Mapped[Id]
+    model: Mapped[Model]
+    required: Mapped[int]
+    separate_approver: Mapped[bool]
+    reason: Mapped[str | None]
+
 
 class Promotion(Signed, Record):
     """A change of what is live: promote, rollback or withdraw. The latest row is the live one."""
@@ -553,3 +566,50 @@ class Promotion(Signed, Record):
     )
     # No foreign key, since evaluations already point here and a cycle would hinder restores.
     evaluation_id: Mapped[int | None]
+
+
+class Lease(Record):
+    """Whose turn it is. `token` names the holder, which keeps moving `expires_at` on."""
+
+    __tablename__ = "leases"
+    name: Mapped[str] = mapped_column(primary_key=True)
+    token: Mapped[Hash]
+    machine: Mapped[Hash]
+    pid: Mapped[int]
+    expires_at: Mapped[datetime] = mapped_column(Utc)
+
+
+class Schedule(Record):
+    """`hours` is the longest gap between two runs that Prefect has been told to start."""
+
+    __tablename__ = "schedules"
+    id: Mapped[Id]
+    model: Mapped[Model]
+    flow: Mapped[str]
+    hours: Mapped[float]
+    at: Mapped[Now]
+
+
+class Alert(Record):
+    """Something to tell people, once: `key` fingerprints its occasion."""
+
+    __tablename__ = "alerts"
+    __table_args__ = (Unique("model", "key"),)
+    id: Mapped[Id]
+    model: Mapped[Model]
+    key: Mapped[Hash]
+    state: Mapped[str]
+    version: Mapped[int | None]
+    text: Mapped[str]
+    at: Mapped[Now]
+
+
+class AlertReceipt(Record):
+    """The webhook with this hash is owed none of the model's alerts up to `alert_id`."""
+
+    __tablename__ = "alert_receipts"
+    id: Mapped[Id]
+    model: Mapped[Model]
+    webhook: Mapped[Hash]
+    alert_id: Mapped[int]
+    at: Mapped[Now]

@@ -1,5 +1,6 @@
 """What the registry says, as JSON-ready values. Results and bundles are made of these."""
 
+from dataclasses import asdict
 from datetime import datetime
 from typing import Any, TypeAlias
 
@@ -7,20 +8,22 @@ import sqlalchemy as sa
 from sqlalchemy.orm import joinedload, selectinload
 
 from quorabust.core.roles import ROLES
+from quorabust.core.settings import MonitoringSettings
 from quorabust.core.steps import Step
 from quorabust.kinds import DISPLAYS
+from quorabust.registry import health
 from quorabust.registry import schema as t
 from quorabust.registry.basis import basis_of
 from quorabust.registry.deliveries import held
 from quorabust.registry.life_cycle import ModelState
-from quorabust.registry.wording import decision_note, why_stale
+from quorabust.registry.wording import decision_note, rule_text, why_stale
 
 View: TypeAlias = dict[str, Any]
 _COUNTS = ("rows", "tp", "fp", "fn", "tn")
 _WAITING_SHOWN = 10
 
 
-def _fields(row: t.Record, *names: str) -> View:
+def _fields(row: t.Record | t.Signed, *names: str) -> View:
     values = {name: getattr(row, name) for name in names}
     return {
         name: value.isoformat(timespec="milliseconds") if isinstance(value, datetime) else value
@@ -28,7 +31,7 @@ def _fields(row: t.Record, *names: str) -> View:
     }
 
 
-def _signed(row: t.Run | t.Approval | t.Promotion | t.PolicyChange | t.DeliveryUse) -> View:
+def _signed(row: t.Signed) -> View:
     return _fields(row, "at", "by", "os_user", "db_login")
 
 
@@ -63,6 +66,10 @@ def held_deliveries(model: ModelState) -> list[View]:
 
 def policy_view(policy: t.Policy) -> View:
     return _fields(policy, "name", "positive_at", "guidelines", "digest")
+
+
+def rule_view(rule: t.ApprovalRule) -> View:
+    return {**_fields(rule, "required", "separate_approver"), "text": rule_text(rule)}
 
 
 def brief(model: ModelState, version: t.Version) -> View:
@@ -227,7 +234,7 @@ def listing(model: ModelState) -> list[View]:
     ]
 
 
-def status(model: ModelState) -> View:
+def status(model: ModelState, limits: MonitoringSettings) -> View:
     live, split, last = model.live, model.latest(t.Split), model.last_outcome()
     # Anything evaluated before the last promotion has lapsed, and is no longer waiting.
     since = t.Version.evaluations.any(t.Evaluation.promotion_id == model.moment[-1])
@@ -261,7 +268,11 @@ def status(model: ModelState) -> View:
         "label_policy": policy_view(model.policy_change.policy) if model.policy_change else None,
         "query_mix": model.mix_change.query_mix if model.mix_change else None,
         "holdout_uses": model.holdout_uses(split.holdout_generation) if split else 0,
-        "last_run": _fields(last, "state", "message", "at") if last else None,
+        "approval_rule": rule_view(model.approval_rule) if model.approval_rule else None,
+        "last_run": asdict(newest) if (newest := health.last_run(model)) else None,
+        "last_good_run": health.last_good(model, "retrain"),
+        "last_good_check": health.last_good(model, "check"),
+        "problems": list(map(asdict, health.problems(model, limits))),
         "next": step,
     }
 
@@ -283,6 +294,9 @@ def history(model: ModelState) -> list[View]:
     for change in model.every(t.PolicyChange):
         detail = str(change.policy.value)
         events.append({"action": "label-policy", **_signed(change), "detail": detail})
+    for rule in model.every(t.ApprovalRule):
+        facts = {"reason": rule.reason, "detail": rule_text(rule)}
+        events.append({"action": "approval-rule", **_signed(rule), **facts})
     for moved in model.every(t.MixChange):
         detail = f"{moved.check.verdict} {moved.query_mix[:12]}"
         events.append({"action": "query-mix", **_fields(moved.check, "at"), "detail": detail})

@@ -1,5 +1,6 @@
 """What the registry knows of a version, in sentences."""
 
+from quorabust.core.settings import ApprovalSettings
 from quorabust.registry import schema as t
 from quorabust.registry.life_cycle import ModelState
 
@@ -50,3 +51,8 @@ def failed_gates(evaluation: t.Evaluation) -> str:
 
 def open_gates(evaluation: t.Evaluation) -> list[str]:
     return [verdict.gate for verdict in evaluation.verdicts if verdict.inconclusive]
+
+
+def rule_text(rule: ApprovalSettings | t.ApprovalRule) -> str:
+    count = f"{rule.required} approval{'' if rule.required == 1 else 's'}"
+    return count + (", none by whoever started the run" if rule.separate_approver else "")

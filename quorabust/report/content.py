@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from quorabust.core.arrays import Sample
+from quorabust.core.settings import MonitoringSettings
 from quorabust.data.tables import get_table, scored
 from quorabust.decision.policy import DecisionPolicy
 from quorabust.kinds.lookup import get_kind
@@ -177,7 +178,7 @@ def _figure(value: float | None, span: Interval | None) -> dict[str, str]:
     return {"value": "undefined" if value is None else f"{value:.3f}", "span": ""}
 
 
-def history_content(model: ModelState) -> dict[str, Any]:
+def history_content(model: ModelState, limits: MonitoringSettings) -> dict[str, Any]:
     model.version()
     versions, events = views.listing(model), views.history(model)
     promoted = {event["version"] for event in events if event["action"] == "promote"}
@@ -194,7 +195,7 @@ def history_content(model: ModelState) -> dict[str, Any]:
             for name in dict.fromkeys(name for version in versions for name in version["holdout"])
         }
     return {
-        "status": (status := views.status(model)),
+        "status": (status := views.status(model, limits)),
         "basis": Status(**status).basis_text,
         "versions": versions,
         "events": events,

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 
 from quorabust.core.errors import InputError
 from quorabust.core.files import write_file
-from quorabust.core.results import cell
+from quorabust.core.results import cell, harmless
 from quorabust.registry.workspace import Workspace
 from quorabust.report.content import history_content, version_content
 from quorabust.results.metrics import METRIC_NAMES
@@ -31,16 +31,18 @@ def render(template: str, content: Mapping[str, Any]) -> bytes:
     )
     environment.filters["cell"] = cell
     environment.filters["clock"] = lambda time: f"{time[:16].replace('T', ' ')} UTC"
-    return environment.get_template(template).render(**content, metric_names=METRIC_NAMES).encode()
+    page = environment.get_template(template).render(**content, metric_names=METRIC_NAMES)
+    return harmless(page).encode(errors="backslashreplace")
 
 
 def write_report(workspace: Workspace, version: int | None, out: Path | None) -> list[Path]:
     out = out or Path(f"{workspace.settings.name}-{version or 'history'}.html")
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out}: the report's name must end in .html.")
-    with workspace.reading() as model:
+    with workspace.consulting() as model:
         if version is None:
-            content, files = history_content(model), {"history.html": out}
+            content = history_content(model, workspace.settings.monitoring)
+            files = {"history.html": out}
         else:
             content = version_content(model, workspace.store, model.version(version))
             files = {"version.html": out, "card.md": out.with_suffix(".card.md")}

@@ -11,7 +11,7 @@ from quorabust.core.results import Block, Next, Result, Table, Time
 from quorabust.datasets.findings import AuditReport
 from quorabust.registry.life_cycle import VersionState
 from quorabust.results.lineage import Lineage, Policy
-from quorabust.results.status import Delivery
+from quorabust.results.status import Delivery, Problem
 
 _LISTED, _DECISIONS_SHOWN = 6, 20
 
@@ -47,6 +47,22 @@ class PolicyChange(Done):
     live: int | None
     stale: list[Change]
     next: Next
+
+
+class RuleChange(Done):
+    required: int
+    separate_approver: bool
+
+
+class Watched(Result):
+    """The `alerts` that it raised, and whatever is wrong with each model's runs."""
+
+    alerts: list[str]
+    problems: dict[str, list[Problem]]
+
+    def blocks(self) -> list[Block]:
+        lines = [f"{name}: {each}" for name, found in self.problems.items() for each in found]
+        return ["\n".join([*self.alerts, *lines]) or "No run has failed, crashed or is overdue."]
 
 
 class DeliveryChoice(Delivery, Done):

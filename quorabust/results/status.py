@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from quorabust.core.binding import Change
 from quorabust.core.results import Block, Fields, Next, Result, Table, Time, cell
@@ -45,9 +45,28 @@ class Deliveries(Result):
 
 
 class LastRun(Fields):
+    """`state` is a flow's outcome, or else running, failed or crashed."""
+
+    flow: str
     state: str
     message: str
     at: Time
+
+
+class Problem(Fields):
+    flow: str
+    state: Literal["failed", "crashed", "overdue"]
+    message: str
+    since: Time
+
+    def __str__(self) -> str:
+        return f"{self.state.upper()}: {self.flow}, {cell(self.since)} UTC. {self.message}"
+
+
+class ApprovalRule(Fields):
+    required: int
+    separate_approver: bool
+    text: str = Field(exclude=True)
 
 
 class Status(Basis, Result):
@@ -62,18 +81,22 @@ class Status(Basis, Result):
     label_policy: Policy | None = None
     query_mix: str | None = None
     holdout_uses: int = 0
+    approval_rule: ApprovalRule | None = None
     last_run: LastRun | None = None
+    last_good_run: Time | None = None
+    last_good_check: Time | None = None
+    problems: list[Problem] = []
     next: Next
 
     @property
     def trouble(self) -> str | None:
         last = self.last_run
-        went_wrong = last and last.state in ("failed", "refused", "needs_labels")
+        went_wrong = last and last.state in ("refused", "needs_labels")
         return last.message if last and went_wrong else None
 
     @property
     def needs_a_person(self) -> bool:
-        return bool(self.trouble or self.next)
+        return bool(self.problems or self.trouble or self.next)
 
     def blocks(self) -> list[Block]:
         health, last = (
@@ -90,12 +113,19 @@ class Status(Basis, Result):
                 for v in self.waiting
             ),
             ("label policy", self.label_policy),
+            *([("approval rule", self.approval_rule.text)] if self.approval_rule else []),
             ("query mix", self.query_mix),
             ("holdout", f"scorers judged: {self.holdout_uses}"),
             ("last run", f"{last.state}, {cell(last.at)} UTC" if last else None),
         ]
         trouble = self.trouble and f"Last run: {self.trouble}"
-        return [Table([], rows), self.why_stale, trouble, held_text(self.held)]
+        return [
+            Table([], rows),
+            self.why_stale,
+            *map(str, self.problems),
+            trouble,
+            held_text(self.held),
+        ]
 
 
 class NoRegistry(Status):
@@ -115,6 +145,12 @@ class Event(Fields):
     detail: str | None = None
     reason: str | None = None
 
+    @property
+    def signer(self) -> str | None:
+        """Anyone can give any name, so the login stands beside it."""
+        login = getattr(self, "db_login", None)
+        return f"{self.by} (login {login})" if login and login != self.by else self.by
+
 
 class History(Result):
     """Oldest first."""
@@ -122,5 +158,5 @@ class History(Result):
     events: list[Event]
 
     def blocks(self) -> list[Block]:
-        rows = ([e.at, e.action, e.version, e.by, e.detail, e.reason] for e in self.events)
+        rows = ([e.at, e.action, e.version, e.signer, e.detail, e.reason] for e in self.events)
         return [Table(["time (UTC)", "action", "version", "by", "detail", "reason"], rows)]

@@ -19,6 +19,7 @@ from quorabust.kinds.kind import Kind
 from quorabust.serving.batcher import Batcher
 from quorabust.serving.gatekeeper import Gatekeeper, refusal
 from quorabust.serving.requests import Body, body_class
+from quorabust.serving.run_metrics import RunMetrics
 from quorabust.serving.watcher import Watcher
 from quorabust.store.decision_log import DecisionLog
 
@@ -64,11 +65,12 @@ class Service:
         }
         for name, (meaning, read) in gauges.items():
             prometheus.Gauge(f"quorabust_{name}", meaning, registry=registry).set_function(read)
+        registry.register(RunMetrics(watcher))
 
     def readiness(self) -> Readiness:
         state = self.watcher.current
         problems = [
-            problem for problem in (state.problem, self.log and self.log.problem) if problem
+            problem for problem in (self.watcher.problem, self.log and self.log.problem) if problem
         ]
         held = state.predictor
         return Readiness(
@@ -110,7 +112,7 @@ def create_app(
 
     app = FastAPI(title="Quorabust", version=__version__, lifespan=lifespan, redoc_url=None)
     refusals: dict[int | str, dict[str, Any]] = {
-        status: {"model": Refusal} for status in (400, 401, 413, 422, 503)
+        status: {"model": Refusal} for status in (400, 401, 408, 413, 422, 503)
     }
     keyed: dict[str, Any] = {"security": [{"key": []}]} if api_key else {}
 

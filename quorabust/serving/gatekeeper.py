@@ -1,7 +1,9 @@
-"""Turn a request away before its body is read: no key, a foreign host, or too many bytes."""
+"""Turn a request away before its body is parsed: no key, a foreign host, or too much to read."""
 
+import asyncio
 import ipaddress
 import json
+import re
 import secrets
 from collections.abc import Callable, Mapping
 
@@ -9,9 +11,21 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from quorabust.data.columns import MAX_COLUMNS
+
 MAX_BODY_BYTES = 16 << 20
 _OPEN_PATHS = ("/health", "/ready", "/openapi.json", "/docs")
 _TOO_LARGE = f"The body is over {MAX_BODY_BYTES >> 20} MiB; send fewer rows at a time."
+BODY_SECONDS = 60
+# Parsing and checking cost far more for each list, object or key than for each byte. A sound
+# request has a key and a list for each column, and nothing else.
+_MAX_STRUCTURE = 2 * MAX_COLUMNS + 100
+_TOO_SLOW = f"The body didn't arrive within {BODY_SECONDS} seconds."
+_TOO_INTRICATE = (
+    f"The body has over {_MAX_STRUCTURE:,} keys, lists and objects. Send one flat list for each "
+    "column."
+)
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 def refusal(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
@@ -25,6 +39,16 @@ def is_loopback(host: str) -> bool:
         return False
 
 
+def _is_too_intricate(body: bytearray) -> bool:
+    """Marks inside of texts don't count, but it is rarely necessary to find out which they are."""
+
+    def is_over(text: bytes | bytearray) -> bool:
+        return len(text) > _MAX_STRUCTURE and sum(map(text.count, b":[{")) > _MAX_STRUCTURE
+
+    # In UTF-16, which Python would parse too, a character may look like a quote.
+    return is_over(body) and (b"\0" in body or is_over(_STRING.sub(b"", body)))
+
+
 class Gatekeeper:
     def __init__(self, app: ASGIApp, api_key: str | None, on_status: Callable[[int], None]) -> None:
         self.app, self.key, self.on_status = app, api_key and api_key.encode(), on_status
@@ -33,14 +57,19 @@ class Gatekeeper:
         if scope["type"] != "http":
             await self.app(scope, receive, send)
             return
-        received = 0
+        received, deadline = bytearray(), asyncio.get_running_loop().time() + BODY_SECONDS
 
         async def receive_within_limit() -> Message:
-            nonlocal received
-            message = await receive()
-            received += len(message.get("body", b""))
-            if received > MAX_BODY_BYTES:  # a chunked body declares no length
+            try:
+                async with asyncio.timeout_at(deadline):
+                    message = await receive()
+            except TimeoutError:
+                raise HTTPException(408, _TOO_SLOW, {"Connection": "close"}) from None
+            received.extend(message.get("body", b""))
+            if len(received) > MAX_BODY_BYTES:  # a chunked body declares no length
                 raise HTTPException(413, _TOO_LARGE)
+            if not message.get("more_body") and _is_too_intricate(received):
+                raise HTTPException(422, _TOO_INTRICATE)
             return message
 
         async def send_and_count(message: Message) -> None:

@@ -20,6 +20,9 @@ from quorabust.store.decision_log import DecisionLog
 from quorabust.versions.bundle import Bundle
 from quorabust.versions.loading import from_bundle
 
+# For requests under way. A caller that never finishes its own must not keep the server up.
+_SHUTDOWN_SECONDS = 5
+
 
 def serve(settings: Settings, bundle: Path | None, host: str, port: int) -> str:
     """The address that it served at."""
@@ -42,6 +45,12 @@ def serve(settings: Settings, bundle: Path | None, host: str, port: int) -> str:
         logging.getLogger("quorabust").info(f"Listening on {url}; the API is described at /docs.")
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
-            config = uvicorn.Config(app, log_level="warning", access_log=False, ws="none")
+            config = uvicorn.Config(
+                app,
+                log_level="warning",
+                access_log=False,
+                ws="none",
+                timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+            )
             uvicorn.Server(config).run([listener])
     return url

@@ -10,9 +10,14 @@ from pydantic import BaseModel, ValidationError
 
 from quorabust.core.digests import Digest, canonical_json, digest_of
 from quorabust.core.errors import IntegrityError
+from quorabust.core.steps import Step
 
 # Rows on their way to or from a worker. Only a killed run leaves any behind.
 SCRATCH = "scratch/"
+# Empty marks: of the registries that use the store, of artifacts that one of them has committed
+# to, and of files that a flow has written elsewhere.
+CLAIMS, NAMED, OUTPUTS = "registries/", "named/", "outputs/"
+PARTS = ("sha256/", "cache/", SCRATCH, CLAIMS, NAMED, OUTPUTS)
 
 Record = TypeVar("Record", bound=BaseModel)
 
@@ -28,13 +33,15 @@ class Artifacts(ABC):
     """Somewhere to read artifacts from. Subclasses fetch bytes by key; checking happens here."""
 
     location: str
+    remedy: Step | None = None
 
     def get(self, digest: Digest) -> bytes:
         data = self.read(self.key_of(digest))
         if data is None:
-            raise IntegrityError(f"Artifact {digest} is missing from {self.location}.")
+            raise IntegrityError(f"Artifact {digest} is missing from {self.location}.", self.remedy)
         if digest_of(data) != digest:
-            raise IntegrityError(f"Artifact {digest} in {self.location} doesn't match its hash.")
+            message = f"Artifact {digest} in {self.location} doesn't match its hash."
+            raise IntegrityError(message, self.remedy)
         return data
 
     def get_record(self, digest: Digest, shape: type[Record]) -> Record:
@@ -55,6 +62,8 @@ class Artifacts(ABC):
 
 
 class Store(Artifacts):
+    remedy = Step("verify")
+
     def put(self, data: bytes) -> Digest:
         # Writing again is harmless, since the name fixes the bytes, and it mends a damaged copy.
         digest = digest_of(data)

@@ -1,23 +1,47 @@
 """Connections and transactions: the one place that commits, and explains database errors."""
 
+import os
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy import DateTime, Dialect
+from sqlalchemy import DateTime, Dialect, Text
+from sqlalchemy.pool import ConnectionPoolEntry
 from sqlalchemy.types import TypeDecorator
 
 from quorabust.core.errors import InputError, QuorabustError, Unavailable
 
-_WRITER_LOCK = 0x51756F7261
 _WAIT_SECONDS = 60
-# PostgreSQL's classes for lost connections, lost races, full resources and restarts.
-_TRANSIENT_STATES = ("08", "40", "53", "57")
+# How long PostgreSQL may be silent. A pooled connection that fails its ping is simply replaced.
+PING_SECONDS, READ_SECONDS, WRITE_SECONDS = 5.0, 30.0, 70.0
+# All of it is local to the transaction, so that it holds behind a pooler too. A stricter level of
+# isolation would fix the view before the lock is won. A writer that freezes is thrown out.
+_BEGIN_WRITING = f"""
+SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+SET LOCAL lock_timeout = '{_WAIT_SECONDS}s';
+SET LOCAL idle_in_transaction_session_timeout = '120s'
+"""
+# PostgreSQL's codes for lost connections and races, full resources, timeouts and restarts.
+_TRANSIENT_STATES = ("08", "25P03", "40", "53", "55P03", "57")
+
+
+class RowRefused(QuorabustError):
+    """The database won't take some value, however often it is offered."""
+
+
+class StorableText(TypeDecorator[str]):
+    """PostgreSQL takes no NUL, and neither database half of a surrogate pair."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and value.replace("\0", "\\x00").encode(errors="backslashreplace").decode()
 
 
 class Utc(TypeDecorator[datetime]):
@@ -36,12 +60,18 @@ class Utc(TypeDecorator[datetime]):
 class Database:
     """Writers take turns, on both databases, so a write transaction sees all earlier ones."""
 
+    writers_lock = 0x51756F7261
+
     def __init__(self, url: str | sa.URL) -> None:
         self.engine = _engine(url)
         self.location = _location(self.engine.url)
         self.is_sqlite = self.engine.dialect.name == "sqlite"
         if self.is_sqlite:
-            sa.event.listen(self.engine, "connect", _configure_sqlite)
+            sa.event.listen(self.engine, "do_connect", _connect_to_sqlite)
+            sa.event.listen(self.engine, "checkin", _forget_if_read_only)
+        else:
+            sa.event.listen(self.engine, "checkout", _timeout_of(READ_SECONDS))
+            sa.event.listen(self.engine, "checkin", _timeout_of(PING_SECONDS))
 
     @property
     def exists(self) -> bool:
@@ -53,9 +83,9 @@ class Database:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
             elif write:
-                # A stricter level would fix the view before the lock is won.
-                connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_WRITER_LOCK)))
+                _timeout_of(WRITE_SECONDS)(connection.connection.dbapi_connection)
+                connection.exec_driver_sql(_BEGIN_WRITING)
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(self.writers_lock)))
             else:
                 connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             yield connection
@@ -66,7 +96,7 @@ def sqlite_file(path: Path) -> sa.URL:
     return sa.URL.create("sqlite", database=str(path))
 
 
-def read_only_query(url: str, query: str) -> Iterator[dict[str, Any]]:
+def read_only_query(url: str, query: str, timeout: float) -> Iterator[dict[str, Any]]:
     """Stream the rows of a user's own query. Nothing that it does is committed."""
     engine = _engine(url, any_database=True)
     if engine.dialect.name == "sqlite" and not Path(engine.url.database or "").exists():
@@ -75,6 +105,8 @@ def read_only_query(url: str, query: str) -> Iterator[dict[str, Any]]:
         with explained(engine.url), engine.connect() as connection:
             if engine.dialect.name == "sqlite":
                 connection.exec_driver_sql("PRAGMA query_only = ON")
+            elif engine.driver == "psycopg":
+                _timeout_of(timeout)(connection.connection.dbapi_connection)
             streaming = connection.execution_options(stream_results=True, no_parameters=True)
             yield from map(dict, streaming.exec_driver_sql(query).mappings())
     finally:
@@ -94,14 +126,16 @@ def _engine(url: str | sa.URL, any_database: bool = False) -> sa.Engine:
         ) from None
     arguments: dict[str, object] = {}
     if address.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
-        address, arguments = address.set(drivername="postgresql+psycopg"), {"connect_timeout": 10}
+        # A pooler may run each transaction on another session, which lacks what was prepared.
+        arguments = {"connect_timeout": 10, "prepare_threshold": None}
+        address = address.set(drivername="postgresql+psycopg")
     elif address.drivername == "sqlite" and address.database not in (None, "", ":memory:"):
         address = address.set(database=str(Path(address.database or "").resolve()))
         arguments = {"timeout": _WAIT_SECONDS}
     elif not any_database:
         raise InputError("The database must be PostgreSQL or a SQLite file.")
     try:
-        return sa.create_engine(
+        engine = sa.create_engine(
             address, connect_args=arguments, pool_pre_ping=True, hide_parameters=True
         )
     except (ImportError, sa.exc.NoSuchModuleError) as error:
@@ -109,6 +143,9 @@ def _engine(url: str | sa.URL, any_database: bool = False) -> sa.Engine:
             f"{_location(address)} needs a driver ({error}). For PostgreSQL, install "
             "Quorabust with its postgres extra."
         ) from None
+    if engine.driver == "psycopg":
+        sa.event.listen(engine, "do_connect", _connect_to_postgresql)
+    return engine
 
 
 def _location(url: sa.URL) -> str:
@@ -118,8 +155,42 @@ def _location(url: sa.URL) -> str:
     return url.set(query={}).render_as_string(hide_password=True)
 
 
-def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
-    connection.isolation_level = None  # we say BEGIN ourselves, so that it covers reads and DDL
+def _connect_to_postgresql(_: Dialect, __: object, words: list[Any], named: dict[str, Any]) -> Any:
+    from quorabust.store.postgres import TimedConnection  # its driver is an extra
+
+    connection = TimedConnection.connect(*words, **named)
+    connection.timeout = READ_SECONDS
+    return connection
+
+
+def _timeout_of(seconds: float) -> Callable[..., None]:
+    def set_on(connection: Any, *_: object) -> None:
+        if connection is not None:
+            connection.timeout = seconds
+
+    return set_on
+
+
+def _connect_to_sqlite(
+    _: Dialect, record: ConnectionPoolEntry, words: list[Any], named: dict[str, Any]
+) -> sqlite3.Connection:
+    path, named = Path(words[0]), {**named, "isolation_level": None}  # we say BEGIN ourselves
+    record.info["is_read_only"] = path.exists() and not os.access(path.parent, os.W_OK)
+    if record.info["is_read_only"]:
+        # A reader of WAL must make side files, unless a writer has, or the file can't change.
+        mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
+        return sqlite3.Connection(f"{path.as_uri()}?{mode}", **{**named, "uri": True})
+    _configure_sqlite(connection := sqlite3.Connection(path, **named))
+    return connection
+
+
+def _forget_if_read_only(_: object, record: ConnectionPoolEntry) -> None:
+    """Its owner may write to the file meanwhile, which such a connection would never notice."""
+    if record.info.get("is_read_only"):
+        record.invalidate()
+
+
+def _configure_sqlite(connection: sqlite3.Connection) -> None:
     connection.execute("PRAGMA foreign_keys = ON")
     # Switching a new file to WAL ignores the busy timeout, so first users must take turns.
     deadline = time.monotonic() + _WAIT_SECONDS
@@ -147,4 +218,8 @@ def explained(url: sa.URL) -> Iterator[None]:
             and not any(word in cause for word in ("password", "does not exist", "pg_hba"))
         )
         transient = unreachable or state.startswith(_TRANSIENT_STATES) or "is locked" in cause
-        raise (Unavailable if transient else QuorabustError)(f"{_location(url)}: {cause}") from None
+        is_the_rows = isinstance(error, sa.exc.DataError | sa.exc.IntegrityError)
+        kind = Unavailable if transient else RowRefused if is_the_rows else QuorabustError
+        raise kind(f"{_location(url)}: {cause}") from None
+    except sa.exc.TimeoutError:
+        raise Unavailable(f"{_location(url)}: every connection to it is busy.") from None

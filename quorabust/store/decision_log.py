@@ -1,6 +1,6 @@
 """What was decided for each request, and, only if asked for, a sample of the traffic's text.
 
-It expires, so it lives in a database of its own and not in the append-only registry.
+It expires, so it lives in tables of its own and not in the append-only registry.
 """
 
 import logging
@@ -17,7 +17,7 @@ import sqlalchemy as sa
 
 from quorabust.core.errors import InputError, QuorabustError
 from quorabust.core.settings import Settings
-from quorabust.store.database import Database, Utc, sqlite_file
+from quorabust.store.database import Database, RowRefused, Utc, sqlite_file
 
 _TABLES = sa.MetaData()
 DECISIONS = sa.Table(
@@ -41,9 +41,17 @@ TRAFFIC = sa.Table(
     sa.Column("model", sa.Text, nullable=False),
     sa.Column("inputs", sa.JSON, nullable=False),
 )
-_FLUSH_SECONDS, _PURGE_SECONDS = 0.5, 600
+_Entry = tuple[sa.Table, dict[str, Any], int]
+_BATCH_ROWS = 5000
+_FLUSH_SECONDS, _PURGE_SECONDS, _LAST_FLUSH_SECONDS = 0.5, 600, 10
 _MAX_WAITING_SCORES = 2_000_000
 _NEWEST_TRAFFIC = 5000
+
+
+class _LogDatabase(Database):
+    """It may share the registry's database, but must never hold up the registry's writers."""
+
+    writers_lock = Database.writers_lock + 1
 
 
 class DecisionLog:
@@ -52,26 +60,32 @@ class DecisionLog:
     def __init__(self, settings: Settings, model: str | None = None) -> None:
         url = settings.decision_log_url
         default = sqlite_file(settings.home / "decisions.db")
-        self.database = Database(url.get_secret_value() if url else default)
+        self.database = _LogDatabase(url.get_secret_value() if url else default)
         self.model, self.settings = model or settings.name, settings.serving
-        self.dropped = 0
+        self._overflowed = self._refused = 0
         self.problem: str | None = None
-        self._waiting: deque[tuple[sa.Table, dict[str, Any], int]] = deque()
-        # Each is changed by one thread only, so neither needs a lock.
+        self._waiting: deque[_Entry] = deque()
+        # Each is changed by one thread only, so none needs a lock.
         self._queued = self._written = 0
         self._purged_at: float | None = None
+
+    @property
+    def dropped(self) -> int:
+        return self._overflowed + self._refused
 
     def record(self, answer: object, decision: str, traffic: Iterable[dict[str, Any]]) -> None:
         """`answer` has a field for each column, and one named `decision`."""
         if self._queued - self._written > _MAX_WAITING_SCORES:
-            self.dropped += 1
+            self._overflowed += 1
             return
         stamp = {"at": datetime.now(UTC), "model": self.model}
         known = {**stamp, "decided": {decision: getattr(answer, decision)}}
         facts = {c.name: getattr(answer, c.name) for c in DECISIONS.c if c.name not in known}
         self._queue(DECISIONS, facts | known, len(facts["probs"]))
         for inputs in traffic:
-            self._queue(TRAFFIC, {"inputs": inputs, **stamp}, len(inputs))
+            # A missing value may come as NaN, which JSON doesn't have.
+            values = {name: value if value == value else None for name, value in inputs.items()}
+            self._queue(TRAFFIC, {"inputs": values, **stamp}, len(inputs))
 
     def _queue(self, table: sa.Table, row: dict[str, Any], scores: int) -> None:
         size = 20 + scores  # a row itself takes the memory of about twenty probabilities
@@ -80,42 +94,56 @@ class DecisionLog:
 
     def flush(self) -> None:
         """Rows stay queued until they are committed, so an outage loses none that fit."""
-        batch = [self._waiting[k] for k in range(min(len(self._waiting), 5000))]
-        due = self._purged_at is None or time.monotonic() - self._purged_at > _PURGE_SECONDS
-        if not (batch or due):
-            return
         try:
-            self._write(batch, due)
+            if self._purged_at is None or time.monotonic() - self._purged_at > _PURGE_SECONDS:
+                self._purge()
+            while count := min(len(self._waiting), _BATCH_ROWS):
+                self._write_first(count)
+                if count < _BATCH_ROWS:
+                    break
         except (QuorabustError, OSError) as error:
             if self.problem is None:
                 logging.getLogger("quorabust").info(f"The decision log can't be written. {error}")
             self.problem = f"The decision log can't be written. {error}"
-            return
-        self.problem = None
-        self._written += sum(self._waiting.popleft()[2] for _ in batch)
-        if len(self._waiting) > 5000:
-            self.flush()
+        else:
+            self.problem = None
 
-    def _write(self, batch: list[tuple[sa.Table, dict[str, Any], int]], purge: bool) -> None:
+    def create(self) -> None:
         if not self.database.exists:
             Path(self.database.location).parent.mkdir(parents=True, exist_ok=True)
             Path(self.database.location).touch(0o600)
         with self.database.transaction(write=True) as connection:
-            if purge:
-                _TABLES.create_all(connection)
+            _TABLES.create_all(connection)
+
+    def _purge(self) -> None:
+        self.create()
+        oldest = datetime.now(UTC) - timedelta(days=self.settings.retention_days)
+        with self.database.transaction(write=True) as connection:
+            for table in (DECISIONS, TRAFFIC):
+                expired = table.delete().where(table.c.at < oldest, table.c.model == self.model)
+                connection.execute(expired)
+        self._purged_at = time.monotonic()
+
+    def _write_first(self, count: int) -> None:
+        """A row that can never be written is found by halving, counted as lost, and passed over."""
+        try:
+            self._insert([self._waiting[k] for k in range(count)])
+        except (RowRefused, sa.exc.StatementError, TypeError, ValueError):
+            if count > 1:
+                self._write_first(count // 2)
+                self._write_first(count - count // 2)
+                return
+            self._refused += 1
+        self._written += sum(self._waiting.popleft()[2] for _ in range(count))
+
+    def _insert(self, batch: list[_Entry]) -> None:
+        with self.database.transaction(write=True) as connection:
             if self.problem:  # the failed attempt may have committed without our hearing of it
                 ids = [row["request_id"] for into, row, _ in batch if into is DECISIONS]
                 connection.execute(DECISIONS.delete().where(DECISIONS.c.request_id.in_(ids)))
             for table in (DECISIONS, TRAFFIC):
                 if rows := [row for into, row, _ in batch if into is table]:
                     connection.execute(table.insert(), rows)
-                if purge:
-                    oldest = datetime.now(UTC) - timedelta(days=self.settings.retention_days)
-                    connection.execute(
-                        table.delete().where(table.c.at < oldest, table.c.model == self.model)
-                    )
-        if purge:
-            self._purged_at = time.monotonic()
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -133,7 +161,11 @@ class DecisionLog:
             yield
         finally:
             stop.set()
-            thread.join(20)
+            thread.join(_LAST_FLUSH_SECONDS)
+            if lost := len(self._waiting):
+                logging.getLogger("quorabust").info(
+                    f"The decision log lost its last {lost:,} rows."
+                )
 
     def find(self, request_id: str) -> dict[str, Any]:
         rows = self._read(DECISIONS.select().where(DECISIONS.c.request_id == request_id))

@@ -1,1 +1,1 @@
-"""Looking after a workspace: checking it, and clearing out what nothing names."""
+"""Looking after a workspace: checking it, clearing it out, and telling people of it."""

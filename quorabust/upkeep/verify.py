@@ -13,6 +13,11 @@ from quorabust.registry.workspace import Workspace
 from quorabust.store import Store
 from quorabust.versions.manifest import VersionManifest
 
+_REMEDY = (
+    "Copy each damaged artifact back from a backup of the store. A damaged version is also mended "
+    "by a run on the data that made it, or replaced by one on newer data."
+)
+
 
 class Verification(Result):
     ok: bool
@@ -27,12 +32,12 @@ class Verification(Result):
     def blocks(self) -> list[Block]:
         verdict = "All is well with" if self.ok else f"{len(self.problems):,} problems in"
         counts = f"{self.artifacts:,} artifacts and {self.versions:,} versions"
-        return ["\n".join([*self.problems, f"{verdict} {counts}."])]
+        return ["\n".join([*self.problems, f"{verdict} {counts}."]), None if self.ok else _REMEDY]
 
 
 def verify_workspace(workspace: Workspace) -> Verification:
     store, problems = workspace.store, []
-    with workspace.reading() as model:
+    with workspace.consulting() as model:
         db = model.db
         digests = db.scalars(sa.select(t.Artifact.digest)).all()
         for digest in digests:

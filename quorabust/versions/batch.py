@@ -3,20 +3,25 @@
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import polars as pl
 
 from quorabust.core.errors import InputError
-from quorabust.core.files import atomic_write
+from quorabust.core.files import write_file
 from quorabust.core.results import Block, Result
 from quorabust.core.settings import InputSettings
 from quorabust.data.frames import beside
 from quorabust.data.reader import Batch
-from quorabust.data.sources import Source, check_names
+from quorabust.data.sources import Source
 from quorabust.data.tables import append_csv
+from quorabust.store import Store
+from quorabust.versions.outputs import (
+    destination,
+    refuse_to_replace_labels,
+    refuse_to_replace_others_work,
+)
 from quorabust.versions.predictor import Predictor, with_errors
 
 
@@ -68,13 +73,18 @@ def score_sources(
     threshold: float | None = None,
     on_rows: Callable[[int], object] = lambda rows: None,
     elsewhere: Mapper | None = None,
+    flow_store: Store | None = None,
 ) -> BatchSummary:
-    """Every input row and column comes out, in order. `out` appears whole or not at all."""
+    """Every input row and column comes out, in order. A flow notes what it wrote in its store."""
     write, kind = _WRITERS.get(Path(out).suffix.lower()), predictor.kind
     if write is None:
         raise InputError(f"{out}: the output's name must end in .csv or .parquet.")
     if any(source.is_at(out) for source in sources):
         raise InputError(f"{out} is also the input; write the scores to another file.")
+    if flow_store:
+        refuse_to_replace_others_work(out, flow_store)
+    else:
+        refuse_to_replace_labels(out, kind, settings)
     cut, _ = predictor.threshold(threshold)
     summary = BatchSummary(out=out, version=predictor.version, threshold=cut, stale=predictor.stale)
     waiting: deque[tuple[Batch, pl.Series]] = deque()
@@ -99,25 +109,9 @@ def score_sources(
             yield beside(batch.original, with_errors(found, error))
             on_rows(len(error))
 
-    with _destination(out) as file:
+    with destination(out, flow_store) as file:
         write(scored(), file)
     return summary
-
-
-@contextmanager
-def _destination(out: str) -> Iterator[BinaryIO]:
-    check_names([out])
-    if not out.startswith("s3://"):
-        with atomic_write(Path(out).expanduser()) as file:
-            yield file
-        return
-    from quorabust.store.s3 import S3Store
-
-    bucket, _, key = out.removeprefix("s3://").partition("/")
-    with tempfile.TemporaryDirectory(prefix="quorabust-") as folder:
-        with (path := Path(folder) / "scores").open("wb") as file:
-            yield file
-        S3Store(f"s3://{bucket}").upload(path, key)
 
 
 def _write_csv(parts: Iterable[pl.DataFrame], file: BinaryIO) -> None:
@@ -132,8 +126,11 @@ def _write_parquet(parts: Iterable[pl.DataFrame], file: BinaryIO) -> None:
         paths = []
         for number, part in enumerate(parts):
             paths.append(Path(folder) / f"{number}.arrow")
-            part.write_ipc(paths[-1])
-        pl.scan_ipc(paths).sink_parquet(file, row_group_size=50_000)
+            write_file(paths[-1], part.write_ipc(None).getvalue())
+        try:
+            pl.scan_ipc(paths).sink_parquet(file, row_group_size=50_000)
+        except pl.exceptions.PolarsError as error:  # a full disk, among others
+            raise OSError(str(error).partition("\n")[0]) from None
 
 
 _WRITERS = {".csv": _write_csv, ".parquet": _write_parquet}

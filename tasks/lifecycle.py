@@ -2,7 +2,7 @@
 
 import tempfile
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -40,6 +40,7 @@ class Caller:
 
     settings: Settings
     frames: Mapping[str, Source]
+    on_end: Callable[[], None] = lambda: None
     run: Run | None = None
 
 
@@ -71,6 +72,8 @@ def recorded(flow: str, by: str | None, **flags: Any) -> Iterator[Run]:
         except BaseException as error:
             runs.record_failure(run, error, began)
             raise
+        finally:
+            caller.on_end()
 
 
 def _report_a_stricter_rule(run: Run, asked: Settings) -> None:

@@ -30,10 +30,10 @@ def launch(
             _look_at(flow, settings, inputs)
         return cast(Callable[..., "Outcome"], getattr(import_module(_MODULES[flow]), flow))
 
-    with prefect_api(meanwhile=prepare) as start:
+    with prefect_api(meanwhile=prepare) as (start, on_end):
         from quorabust.tasks.lifecycle import CALLER, Caller
 
-        token = CALLER.set(caller := Caller(settings, inputs.frames if inputs else {}))
+        token = CALLER.set(caller := Caller(settings, inputs.frames if inputs else {}, on_end))
         try:
             return start(name=settings.name, **parameters)
         except Exception as error:

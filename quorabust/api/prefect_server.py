@@ -70,8 +70,11 @@ def _running_server() -> _Server:
 
 
 @contextmanager
-def prefect_api(meanwhile: Callable[[], Prepared]) -> Iterator[Prepared]:
-    """Inside the block, flows have a server: the user's own, or else the temporary one."""
+def prefect_api(meanwhile: Callable[[], Prepared]) -> Iterator[tuple[Prepared, Callable[[], None]]]:
+    """Inside the block, flows have a server: the user's own, or else the temporary one.
+
+    Yields what `meanwhile` returned, and a function to call once a flow's work is recorded.
+    """
     server = None if os.environ.get("PREFECT_API_URL") else _running_server()
     prepared = meanwhile()
 
@@ -79,19 +82,16 @@ def prefect_api(meanwhile: Callable[[], Prepared]) -> Iterator[Prepared]:
     from prefect.settings import get_current_settings, temporary_settings
 
     theirs, ours = get_current_settings(), dict[Any, Any]()
-    # By Prefect's defaults, each call to a server that has died takes over a minute to fail.
-    if "max_retries" not in theirs.client.model_fields_set:
-        ours["client.max_retries"] = 3
     if "request_timeout" not in theirs.api.model_fields_set:
-        ours["api.request_timeout"] = 20
+        ours["api.request_timeout"] = 15
     if server and not theirs.api.url:
         server.wait()
         _keep_loopback_from_proxies()
         ours |= {"api.url": f"http://{_HOST}:{server.port}/api", "api.auth_string": server.key}
     try:
-        with temporary_settings(ours):
+        with temporary_settings(ours) as settings:  # a copy, for this block alone
             _never_wait_for_events()
-            yield prepared
+            yield prepared, lambda: _stop_retrying_if_gone(settings)
     except (RuntimeError, httpx.HTTPError) as error:
         cause = error.__cause__ or error
         if not isinstance(cause, httpx.HTTPError):
@@ -100,6 +100,16 @@ def prefect_api(meanwhile: Callable[[], Prepared]) -> Iterator[Prepared]:
             f"The Prefect server didn't take the run ({type(cause).__name__}). Check "
             "PREFECT_API_URL, or unset it to use a temporary server."
         ) from None
+
+
+def _stop_retrying_if_gone(settings: Any) -> None:
+    """To end a flow run, Prefect would try a dead server for a minute, several times over."""
+    from prefect.client.orchestration import get_client
+
+    patience, settings.client.max_retries = settings.client.max_retries, 0
+    with suppress(RuntimeError), get_client(sync_client=True) as client:
+        if client.api_healthcheck() is None:
+            settings.client.max_retries = patience
 
 
 def _never_wait_for_events() -> None:

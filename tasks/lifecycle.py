@@ -41,19 +41,30 @@ class Caller:
     settings: Settings
     frames: Mapping[str, Source]
     on_end: Callable[[], None] = lambda: None
+    has_begun: bool = False
     run: Run | None = None
 
 
-CALLER: ContextVar[Caller | None] = ContextVar("caller", default=None)
+_CALLER: ContextVar[Caller | None] = ContextVar("caller", default=None)
 # A frame would pass for a list of its column names.
 Names = Annotated[list[str], BeforeValidator(lambda names: [FRAME] if is_frame(names) else names)]
 _start = stage(runs.start)
 
 
 @contextmanager
+def called_by(caller: Caller) -> Iterator[None]:
+    token = _CALLER.set(caller)
+    try:
+        yield
+    finally:
+        _CALLER.reset(token)
+
+
+@contextmanager
 def recorded(flow: str, by: str | None, **flags: Any) -> Iterator[Run]:
     """A run that raises is recorded too."""
-    caller = CALLER.get() or Caller(load_settings(**flags), {})
+    caller = _CALLER.get() or Caller(load_settings(**flags), {})
+    caller.has_begun = True
     settings, context = caller.settings, FlowRunContext.get()
     prefect_run_id = str(context.flow_run.id) if context and context.flow_run else None
     with runs.alerting(flow, settings) as began, (lease := take_turn(flow, settings)).kept():

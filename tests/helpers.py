@@ -3,11 +3,14 @@
 import io
 import json
 import sqlite3
+import subprocess
 import sys
+import uuid
 from contextlib import closing, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import httpx
@@ -160,6 +163,51 @@ def serving(*words, **environment):
         httpx.Client(base_url=url, timeout=30) as client,
     ):
         yield client
+
+
+_SLEEPING_RUN = """
+from quorabust.core.settings import load_settings
+from quorabust.pipeline.run import finish, start
+from quorabust.registry.leases import Lease, runs_of
+from quorabust.registry.workspace import Workspace
+from quorabust.results.outcome import Outcome
+
+settings = load_settings()
+lease = Lease(Workspace(settings).registry, runs_of("default"), settings.monitoring.lease_seconds)
+lease.acquire()
+with lease.kept():
+    run = start("retrain", settings, None, lease=lease)
+    input("begun\\n")
+    finish(run, Outcome(state="no_change", message="Woke up."))
+"""
+
+
+@contextmanager
+def sleeping_run():
+    """Another process that has begun a run, and ends it when it is sent a line."""
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", _SLEEPING_RUN], **pipes) as process:
+        try:
+            assert process.stdout.readline(), process.stderr.read()
+            yield process
+        finally:
+            process.kill()
+
+
+def log_decision(log, inputs, probs=(0.5,)):
+    """Queue one request, with a sample of its traffic, and return its id."""
+    answer = SimpleNamespace(
+        request_id=uuid.uuid4().hex,
+        version=1,
+        version_hash="0" * 64,
+        stale=False,
+        probs=list(probs),
+        is_duplicate=[True],
+        decision_threshold=0.5,
+        decision_threshold_source="artifact",
+    )
+    log.record(answer, "is_duplicate", [inputs])
+    return answer.request_id
 
 
 def failed_gates(result):

@@ -4,11 +4,16 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from contextlib import ExitStack
+from datetime import UTC, datetime
 from pathlib import Path
 
 import httpx
+import psutil
+import psycopg
 import pytest
 import yaml
+from stand_ins import webhook
 
 import services
 import stack
@@ -23,11 +28,17 @@ def shell(*command, env=None):
 
 @pytest.mark.slow
 def test_a_deployed_run_is_approved_promoted_and_used(stack_folder, folder, monkeypatch):
-    shutil.copy(ROOT / "prefect.yaml", folder)
+    # The same gaps, half a gap from now, so that no scheduled run falls into the test.
+    hour, text = datetime.now(UTC).hour, (ROOT / "prefect.yaml").read_text()
+    text = text.replace('"0 2 ', f'"0 {(hour + 12) % 24} ').replace("*/6", f"{(hour + 3) % 6}-23/6")
+    write("prefect.yaml", text)
     Path("data/labelled").mkdir(parents=True)
     save(pairs(), "data/labelled/pairs.csv")
     monkeypatch.setenv("PREFECT_WORKER_QUERY_SECONDS", "1")
-    with stack.stack(stack_folder, tuple(services.free_port() for _ in range(3))) as logins:
+    with ExitStack() as started:
+        monkeypatch.setenv("QUORABUST_WEBHOOK_URL", (hook := started.enter_context(webhook())).url)
+        ports = [services.free_port() for _ in range(3)]
+        logins = started.enter_context(stack.stack(stack_folder, ports))
         worker = {**os.environ, **logins["worker"], "PWD": str(folder)}
         shell(*services.PREFECT, "--no-prompt", "deploy", "--all", env=worker)
         assert httpx.post(f"{worker['PREFECT_API_URL']}/deployments/filter").status_code == 401
@@ -39,28 +50,51 @@ def test_a_deployed_run_is_approved_promoted_and_used(stack_folder, folder, monk
             "every-six-hours",
         }
         assert len(deployments) == 5
-        for name in ("nightly", "every-six-hours"):
-            api.post(f"/deployments/{deployments[name]['id']}/pause_deployment")
 
-        def trigger(name, **parameters):
+        def start(name, variables=None, **parameters):
             address = f"/deployments/{deployments[name]['id']}/create_flow_run"
-            run = api.post(address, json={"parameters": parameters}).raise_for_status().json()
+            body = {"parameters": parameters, "job_variables": {"env": variables or {}}}
+            return api.post(address, json=body).raise_for_status().json()["id"]
 
-            def state():
-                return api.get(f"/flow_runs/{run['id']}").json()["state_type"]
+        def state(run):
+            return api.get(f"/flow_runs/{run}").json()["state"]
 
-            services.wait_until(lambda: state() in ("COMPLETED", "FAILED", "CRASHED"), name)
-            assert state() == "COMPLETED", (stack_folder / "worker.log").read_text()
+        def ended(run):
+            over = ("COMPLETED", "FAILED", "CRASHED")
+            services.wait_until(lambda: state(run)["type"] in over, "a flow run")
+            return f"{state(run)['type']}: {state(run)['message']}"
 
-        trigger("nightly")
+        for login in ("reader", "approver"):
+            text = (stack_folder / f"{login}.env").read_text()
+            secrets = stack.load_secrets(stack_folder / "secrets.env")
+            assert {name for name, secret in secrets.items() if secret in text} == {
+                *(f"{login.upper()}_DB_PASSWORD", f"{login.upper()}_S3_KEY")
+            }
         for name, value in logins["approver"].items():
             monkeypatch.setenv(name, value)
-        assert cli("approve", 1)["state"] == "approved"
-        trigger("promote", version=1)
-        assert cli("status")["live"] == 1
-        trigger("batch-score", sources=["data/labelled/pairs.csv"], out="s3://quorabust/out.csv")
-        assert cli("audit", "s3://quorabust/out.csv")["rows"] == 4000
-        assert cli("show", 1)["run"]["db_login"] == "worker"
+
+        assert "COMPLETED" in ended(start("nightly", {"QUORABUST_APPROVALS__REQUIRED": "0"}))
+        assert cli("status")["live"] is None and cli("approve", 1)["state"] == "approved"
+        assert "COMPLETED" in ended(start("promote", version=1))
+        assert cli("status")["live"] == 1 and cli("show", 1)["run"]["db_login"] == "worker"
+        out = "s3://quorabust/scores/out.csv"
+        assert "COMPLETED" in ended(start("batch-score", sources=["data/labelled/*"], out=out))
+        assert cli("audit", out, "--column", "is_duplicate=input_is_duplicate")["rows"] == 4000
+        with psycopg.connect(logins["reader"]["QUORABUST_REGISTRY_URL"]) as db:
+            known = set(db.execute("SELECT flow, hours FROM schedules"))
+        assert known == {("retrain", 24), ("check", 6)}
+
+        # The worker dies together with its run, so neither can tell Prefect.
+        run = start("nightly", seed=1)
+        services.wait_until(lambda: cli("status")["last_run"]["state"] == "running", "a run")
+        (victim,) = (each for each in services.RUNNING if each.name == "worker")
+        family = psutil.Process(victim.process.pid)
+        for process in (family, *family.children(recursive=True)):
+            process.kill()
+        services.wait_until(lambda: cli("status")["last_run"]["state"] == "crashed", "a crash")
+        assert "lease" in ended(run)
+        told = [message["state"] for message in hook.received]
+        assert told == ["awaiting_approval", "promoted", "crashed"]
 
 
 def test_the_compose_file_binds_to_loopback_and_has_no_default_password():

@@ -3,53 +3,22 @@
 import errno
 import json
 import os
+import subprocess
+import sys
 import threading
-from contextlib import ExitStack, contextmanager
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
+import polars as pl
 import pytest
+from stand_ins import SECRET, webhook
 
 import provision
 import services
-from helpers import cli, pairs, release, save, write
+from helpers import artifact_path, cli, damage, pairs, release, save, write
 
 RETRAIN = ("run", "pairs.csv", "--candidate", "lexical", "--seed", 1)
-SECRET = "hunter2-s3cret"
-
-
-@contextmanager
-def webhook(status=200):
-    received = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(status)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://bot:{SECRET}@127.0.0.1:{server.server_port}/hook/{SECRET}", received
-        server.shutdown()
-
-
-def test_the_webhook_hears_of_what_needs_a_person(live, monkeypatch):
-    with webhook() as (url, received):
-        monkeypatch.setenv("QUORABUST_WEBHOOK_URL", url)
-        cli("run", "pairs.csv")
-        cli(*RETRAIN)
-        cli("run", "pairs.csv", "--candidate", "control", status=3)
-        cli("label-policy", "set", "strict")
-        cli("recalibrate", status=3)
-    assert [(m["state"], m["version"]) for m in received] == [
-        *[("awaiting_approval", 2), ("refused", 3), ("needs_labels", None)]
-    ]
-    assert "quorabust approve 2" in received[0]["text"]
 
 
 def everything_prefect_has():
@@ -76,10 +45,10 @@ def test_no_password_shows_anywhere(live, monkeypatch, no_waiting):
         "quorabust.toml",
         f'[sql.main]\nurl = "postgresql://me:{SECRET}@{closed}/db"\nquery = "SELECT 1"\n',
     )
-    with webhook(status=500) as (url, received):
-        monkeypatch.setenv("QUORABUST_WEBHOOK_URL", url)
+    with webhook(status=500) as hook:
+        monkeypatch.setenv("QUORABUST_WEBHOOK_URL", hook.url)
         results = [cli(*RETRAIN)]
-    assert received and "not delivered" in results[0].stderr
+    assert hook.received and "not delivered" in results[0].stderr
     results += [
         cli("run", "sql:main", status=1),
         cli("run", f"postgresql://me:{SECRET}@{closed}/db", status=1),
@@ -182,3 +151,52 @@ def test_a_service_that_stops_mid_run(prefect, stack_folder, monkeypatch, reques
             assert "\n" not in result["error"] and SECRET not in result.stderr
             start(victim)
         assert cli("status")["live"] == 1 and cli("verify")["ok"]
+
+
+def test_a_full_disk_gives_one_clear_error_for_parquet_too(live):
+    limited = ["prlimit", "--fsize=100000", sys.executable, "-m", "quorabust", "predict"]
+    done = subprocess.run(
+        [*limited, "pairs.csv", "--out", "out.parquet"], capture_output=True, text=True
+    )
+    assert done.returncode == 1 and "too large" in done.stderr and "Traceback" not in done.stderr
+    assert not [*Path().glob("*out*")]
+
+
+def test_a_read_only_workspace_can_be_read(live):
+    for path in [Path(".quorabust"), *Path(".quorabust").rglob("*")]:
+        path.chmod(0o555)
+    # Root would write regardless.
+    plain = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+
+    def typed(*words):
+        command = [*plain, sys.executable, "-m", "quorabust", *words, "--json"]
+        return json.loads(subprocess.run(command, capture_output=True).stdout)
+
+    assert typed("status")["live"] == 1
+    assert "readonly" in typed("withdraw", "--reason", "no")["error"]
+
+
+@pytest.mark.parametrize("has_new_rows", [False, True])
+def test_a_damaged_live_scorer_does_not_block_retraining(live, has_new_rows):
+    damage(artifact_path(cli("show", 1)["scorer"]["hash"]))
+    assert cli("predict", "pairs.csv", "--out", "out.csv", status=1)["next"] == "quorabust verify"
+    if has_new_rows:
+        assert cli("run", save(pairs(5000)))["state"] == "awaiting_approval"
+        release(2)
+    else:
+        cli("run", "pairs.csv")
+        assert cli("verify")["ok"]
+    assert cli("predict", "pairs.csv", "--out", "out.csv")["rows"]
+
+
+def test_control_characters_are_recorded_and_reach_no_report(new_database, monkeypatch):
+    monkeypatch.setenv("QUORABUST_REGISTRY_URL", new_database())
+    segments = pl.Series("segment", ["a\0b", "\x1b[31mred"] * 2000)
+    rows = pairs().with_columns(segments, pl.col("question1") + " \x1b]0;title\x07")
+    rows.write_parquet("rows.parquet")
+    cli("run", "rows.parquet")
+    cli("approve", 1, "--reason", "\x1b[2J\0")
+    cli("promote", 1)
+    files = [*cli("report", 1)["files"], *cli("report")["files"]]
+    shown = "".join(Path(name).read_text() for name in files) + cli("show", 1, text=True).stdout
+    assert "red" in shown and not {*"\0\x07\x1b"} & {*shown}

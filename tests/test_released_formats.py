@@ -81,10 +81,10 @@ def test_format_2_keeps_its_evidence_its_deliveries_and_its_map_for_repeats(monk
     assert cli("evaluate", 2)["holdout"]["rows"] == 400
 
 
-def test_a_format_1_registry_on_postgresql_is_migrated_whole(new_database, monkeypatch):
+def format_1_on_postgresql(url, **evaluation):
     with zipfile.ZipFile(ASSETS[0]) as archive:
         archive.extractall()
-    url, old = new_database(), sa.MetaData()
+    old = sa.MetaData()
     source = sa.create_engine("sqlite:///.quorabust/registry.db")
     old.reflect(source)
     with Registry(url).transaction(write=True) as target, source.connect() as rows:
@@ -92,7 +92,20 @@ def test_a_format_1_registry_on_postgresql_is_migrated_whole(new_database, monke
         target.exec_driver_sql("SET LOCAL TIME ZONE 'UTC'")
         for table in old.sorted_tables:
             if table.name != "quorabust_revision":
-                target.execute(table.insert(), rows.execute(table.select()).mappings().all())
+                changes = evaluation if table.name == "evaluations" else {}
+                found = rows.execute(table.select()).mappings()
+                target.execute(table.insert(), [{**row, **changes} for row in found])
+    return url
+
+
+def test_an_upgrade_keeps_a_strict_approval_setting_as_the_rule(new_database, monkeypatch):
+    url = format_1_on_postgresql(new_database(), required_approvals=2)
+    monkeypatch.setenv("QUORABUST_REGISTRY_URL", url)
+    assert cli("status")["approval_rule"]["required"] == 2
+
+
+def test_a_format_1_registry_on_postgresql_is_migrated_whole(new_database, monkeypatch):
+    url = format_1_on_postgresql(new_database())
     expected = [cli(*words).json for words in (["show", 1], ["list"], ["history"])]
     monkeypatch.setenv("QUORABUST_REGISTRY_URL", url)
     assert cli("migrate")["revision"] > "0001" and cli("verify")["ok"]

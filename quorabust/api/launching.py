@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 from quorabust.api.prefect_server import prefect_api
-from quorabust.core.errors import QuorabustError
+from quorabust.core.errors import Refused
 from quorabust.core.settings import Settings
 
 if TYPE_CHECKING:
@@ -30,19 +30,23 @@ def launch(
             _look_at(flow, settings, inputs)
         return cast(Callable[..., "Outcome"], getattr(import_module(_MODULES[flow]), flow))
 
-    with prefect_api(meanwhile=prepare) as (start, on_end):
-        from quorabust.tasks.lifecycle import CALLER, Caller
+    caller = None
+    try:
+        with prefect_api(meanwhile=prepare) as (start, on_end):
+            from quorabust.tasks.lifecycle import Caller, called_by
 
-        token = CALLER.set(caller := Caller(settings, inputs.frames if inputs else {}, on_end))
-        try:
-            return start(name=settings.name, **parameters)
-        except Exception as error:
-            if isinstance(error, QuorabustError) or not (caller.run and caller.run.outcome):
+            with called_by(caller := Caller(settings, inputs.frames if inputs else {}, on_end)):
+                return start(name=settings.name, **parameters)
+    except Exception as error:
+        if not (caller and caller.has_begun):
+            from quorabust.pipeline.run import alerting
+
+            with alerting(flow, settings):  # under cron, nobody would read the error
                 raise
-            logging.getLogger("quorabust").info("Prefect stopped answering; the run is recorded.")
-            return caller.run.outcome
-        finally:
-            CALLER.reset(token)
+        if not (caller.run and caller.run.outcome) or isinstance(error, Refused):
+            raise
+        logging.getLogger("quorabust").info("Prefect stopped answering; the run is recorded.")
+        return caller.run.outcome
 
 
 def _look_at(flow: FlowName, settings: Settings, inputs: "Inputs") -> None:

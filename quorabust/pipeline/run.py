@@ -147,4 +147,5 @@ def alerting(flow: str, settings: Settings) -> Iterator[datetime]:
 
 
 def _alert_of_failure(model: ModelState, flow: str, began: datetime) -> None:
-    raise_alert(model, "failed", began.isoformat(), f"{flow} failed", step=model.step("status"))
+    step = model.step("status")
+    raise_alert(model, "failed", began.isoformat(), f"{flow} failed", step=step, flow=flow)

@@ -45,12 +45,14 @@ def raise_alert(
     news: str = "",
     version: int | None = None,
     step: Step | None = None,
+    flow: str | None = None,
 ) -> None:
     """Once for each state and occasion, however many processes notice it."""
     key = fingerprint(state, occasion)
     if not model.db.scalar(sa.select(t.Alert.id).filter_by(model=model.name, key=key)):
         text = alert_text(model.name, news or state.replace("_", " "), version, step)
-        add(model.db, t.Alert(model=model.name, key=key, state=state, version=version, text=text))
+        about = {"model": model.name, "flow": flow, "version": version}
+        add(model.db, t.Alert(key=key, state=state, text=text, **about))
 
 
 def alert_if_stale(model: ModelState) -> None:

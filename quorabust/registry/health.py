@@ -16,6 +16,7 @@ from quorabust.registry.records import add
 SCHEDULED_FLOWS = ("retrain", "check")
 _BROKEN = ("failed", "crashed")
 _CRASH = "It stopped without a word: it was killed, or lost its machine or its database."
+_FALSE_START = "It couldn't begin; its own output says why."
 # What a scheduled run may take, on top of the gap between two of them.
 _GRACE_HOURS = 2
 
@@ -66,9 +67,17 @@ def problems(model: ModelState, settings: MonitoringSettings) -> list[Problem]:
         if ended and ended.state in _BROKEN:
             state: Literal["failed", "crashed"] = "failed" if ended.state == "failed" else "crashed"
             found.append(Problem(flow, state, ended.message, ended.at))
+        elif (at := _last_failure(model, flow)) and (not ended or at > ended.at):
+            found.append(Problem(flow, "failed", _FALSE_START, at))
     limits = (settings.max_run_age_hours, settings.max_check_age_hours)
     late = (_overdue(model, *each) for each in zip(SCHEDULED_FLOWS, limits, strict=True))
     return [*found, *filter(None, late)]
+
+
+def _last_failure(model: ModelState, flow: str) -> datetime | None:
+    """A flow that fails before it has a run leaves only an alert."""
+    query = sa.select(sa.func.max(t.Alert.at))
+    return model.db.scalar(query.filter_by(model=model.name, flow=flow, state="failed"))
 
 
 def _overdue(model: ModelState, flow: str, hours: float | None) -> Problem | None:

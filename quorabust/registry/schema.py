@@ -599,6 +599,7 @@ class Alert(Record):
     model: Mapped[Model]
     key: Mapped[Hash]
     state: Mapped[str]
+    flow: Mapped[str | None]
     version: Mapped[int | None]
     text: Mapped[str]
     at: Mapped[Now]

@@ -142,6 +142,7 @@ def upgrade() -> None:
         column("model", sa.Text()),
         column("key", HASH),
         column("state", sa.Text()),
+        column("flow", sa.Text(), nullable=True),
         column("version", sa.Integer(), nullable=True),
         column("text", sa.Text()),
         column("at", TIME),

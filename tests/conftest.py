@@ -3,6 +3,7 @@
 Flows and tasks run as plain functions. A test that asks for `prefect` runs them on a real server.
 """
 
+import gc
 import os
 import secrets
 import shutil
@@ -32,6 +33,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# With so many libraries loaded, collecting as often as usual takes a tenth of the tests' time.
+gc.set_threshold(50_000, 20, 100)
 
 
 def pytest_configure(config):
@@ -174,6 +177,9 @@ def postgres_server():
         service_folder("initdb") as folder,
         services.postgres(folder, services.free_port(), secrets.token_hex()) as url,
     ):
+        with psycopg.connect(url, autocommit=True) as admin:  # nothing here outlives the tests
+            admin.execute("ALTER SYSTEM SET fsync = off")
+            admin.execute("SELECT pg_reload_conf()")
         yield url
 
 

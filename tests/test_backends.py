@@ -77,6 +77,10 @@ def test_a_whole_life_is_recorded_and_cannot_be_rewritten(backend):
     assert [event["action"] for event in cli("history")["events"]][-6:] == [
         *("approve", "promote", "query-mix", "evidence", "check", "delivery")
     ]
+    cli("approval-rule", "set", "--required", 1)
+    with workspace().writing() as model:  # SQLite guards rows, so every table needs one
+        model.db.add(schema.Schedule(model="default", flow="retrain", hours=24))
+        model.db.add(schema.AlertReceipt(model="default", webhook="0" * 64, alert_id=0))
     for table in set(schema.Record.metadata.sorted_tables) - {schema.Lease.__table__}:
         column = table.columns[0]
         for statement in (table.delete(), table.update().values({column: column})):

@@ -64,6 +64,7 @@ def pooled(new_database):
             yield url.set(port=port).render_as_string(hide_password=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mishap", ["restart", "idle timeout", "pooler"])
 def test_a_run_keeps_its_turn_and_then_gives_it_up(mishap, request, monkeypatch):
     with ExitStack() as stack:

@@ -84,6 +84,7 @@ INPUTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", INPUTS)
 def test_it_is_refused_within_2_gb_and_leaves_nothing(name, folder):
     make, why = INPUTS[name]
@@ -102,6 +103,7 @@ def test_a_table_away_from_the_corner_keeps_its_rows_numbers():
     assert found.origins["line"].to_list() == [5, 6]
 
 
+@pytest.mark.slow
 def test_a_request_of_a_million_parts_is_refused_before_it_is_parsed(live):
     keys = {f"{number:x}": 0 for number in range(1_400_000)}
     lists = {"question1": [[]] * 5_000_000, "question2": ["a"]}

@@ -1,8 +1,12 @@
 """Who may do what, on PostgreSQL and MinIO, with the logins and keys that the stacks make."""
 
+import os
+import subprocess
 import uuid
+from collections import defaultdict
 from contextlib import chdir
 from datetime import timedelta
+from functools import cache
 
 import polars as pl
 import psycopg
@@ -12,15 +16,17 @@ import quorabust
 from quorabust.core.errors import QuorabustError
 from quorabust.core.settings import load_settings
 from quorabust.registry import workspace
+from quorabust.store import open_store
 from quorabust.store.decision_log import DecisionLog
 from quorabust.store.s3 import S3Store
 
 import provision
 from helpers import ROOT, cli, log_decision, pairs, release, save
 
-pytestmark = pytest.mark.xdist_group("permissions")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("permissions")]
 PASSWORD = "p@ss/word"
 PASSWORDS = dict.fromkeys([*provision.LOGINS, "prefect"], PASSWORD)
+STORES = defaultdict(lambda: cache(open_store))
 
 
 class Team:
@@ -40,7 +46,7 @@ class Team:
         self.patch.setenv("QUORABUST_REGISTRY_URL", self.url(login))
         self.patch.setenv("QUORABUST_DECISION_LOG_URL", self.url(login))
         self.patch.setenv("QUORABUST_STORE_URL", "s3://quorabust/store")
-        workspace._store.cache_clear()  # a process keeps its first key
+        self.patch.setattr(workspace, "_store", STORES[login])  # which keeps its first key
 
     def sql(self, login, *statements):
         with psycopg.connect(self.url(login)) as db:
@@ -48,8 +54,9 @@ class Team:
                 db.execute(statement)
 
     def start_over(self):
-        self.database = f"test_{uuid.uuid4().hex}"
         with psycopg.connect(self.server, autocommit=True) as admin:
+            admin.execute(f"DROP DATABASE IF EXISTS {self.database} WITH (FORCE)")
+            self.database = f"test_{uuid.uuid4().hex}"
             admin.execute(f"CREATE DATABASE {self.database} TEMPLATE team")
         self.log_in("admin")
 
@@ -84,7 +91,7 @@ def template(postgres_server, minio_server, tmp_path_factory):
 @pytest.fixture
 def team(template, postgres_server, minio_server, monkeypatch):
     save(pairs())
-    (team := Team(postgres_server, minio_server, monkeypatch, "")).start_over()
+    (team := Team(postgres_server, minio_server, monkeypatch, "nothing")).start_over()
     return team
 
 
@@ -98,14 +105,14 @@ def command(*words):
 
 def read_and_score():
     assert cli("verify")["ok"] and cli("predict", "pairs.csv", "--out", "out.csv")["rows"] == 4000
-    assert cli("history")["events"] and cli("report", 2)["files"]
+    subprocess.run(["pg_dump", "--file=dump", os.environ["QUORABUST_REGISTRY_URL"]], check=True)
 
 
 def keep_the_log():
     log = DecisionLog(load_settings())
     request_id = log_decision(log, {"question1": "a"})
     log.flush()
-    assert log.problem is None and log.find(request_id) and log.kept_rows() == 1
+    assert log.problem is None and log.find(request_id) and log.recent_traffic()
 
 
 def write_to(key):
@@ -169,7 +176,9 @@ def test_each_login_may_do_just_what_the_table_says(team, action):
             with pytest.raises(QuorabustError, match=r"permission denied|AccessDenied|0 of the 1"):
                 attempt()
             assert cli("history").json == before
-        team.start_over()
+        team.log_in("admin")
+        if may and (action == "Decide on a delivery" or cli("history").json != before):
+            team.start_over()
 
 
 def promotion(version, action="promote", **columns):

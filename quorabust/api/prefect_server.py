@@ -104,11 +104,11 @@ def prefect_api(meanwhile: Callable[[], Prepared]) -> Iterator[tuple[Prepared, C
 
 def _stop_retrying_if_gone(settings: Any) -> None:
     """To end a flow run, Prefect would try a dead server for a minute, several times over."""
-    from prefect.client.orchestration import get_client
+    from prefect.context import FlowRunContext
 
-    patience, settings.client.max_retries = settings.client.max_retries, 0
-    with suppress(RuntimeError), get_client(sync_client=True) as client:
-        if client.api_healthcheck() is None:
+    if context := FlowRunContext.get():
+        patience, settings.client.max_retries = settings.client.max_retries, 0
+        if context.client.api_healthcheck() is None:
             settings.client.max_retries = patience
 
 

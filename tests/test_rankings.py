@@ -229,3 +229,13 @@ def test_the_audit_names_each_fault_by_its_type():
     rows[0, "query_id"], rows[1, "query_id"], rows[2, "bm25"] = "Total", " ", "left blank"
     findings = quorabust.Model(kind="rankings").audit(rows).findings
     assert [each.check for each in findings] == ["row_of_totals", "blank_text", "bad_number"]
+
+
+def test_a_feature_beyond_single_precision_is_just_very_large():
+    rows = generate_rankings(600).with_row_index()
+    huge = pl.when(pl.col("index") % 50 == 0).then(1e308).otherwise("bm25")
+    rows = rows.with_columns(bm25=huge).drop("index")
+    assert cli("run", save(rows), *RANKINGS, "--candidate", "lambdamart", status=None)["version"]
+    features = {"bm25": [1e39, 1e308], "similarity": [-1e39, -1e308]}
+    answer = quorabust.load(version=1).predict(["q", "r"], features=features, explain=True)
+    assert answer.raw_probs[0] == answer.raw_probs[1] and answer.explanations

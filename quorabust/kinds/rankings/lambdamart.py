@@ -1,7 +1,7 @@
 """XGBoost's LambdaMART. Its score is squeezed into 0 to 1, which doesn't make it a probability."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -40,16 +40,16 @@ class Control:
         )
         query = rows["query_id"].rle_id().to_numpy()
         grades = np.ceil(rows["grade"].to_numpy()).clip(0, HIGHEST_GRADE)
-        matrix = xgboost.QuantileDMatrix(feature_matrix(rows, names), grades, qid=query)
+        matrix = xgboost.QuantileDMatrix(_matrix(rows, names), grades, qid=query)
         parameters = {"objective": "rank:ndcg", "seed": data.settings.seed}
         booster = xgboost.train(parameters | cls.parameters(query[-1] + 1), matrix, cls.rounds)
         return cls(list(names), Trees.for_scoring(booster))
 
     def score(self, rows: pl.DataFrame) -> Floats:
-        return expit(self.trees.score(feature_matrix(rows, self.names)))
+        return expit(self.trees.score(_matrix(rows, self.names)))
 
     def explain(self, rows: pl.DataFrame) -> list[Explanation]:
-        return self.trees.explain(feature_matrix(rows, self.names), self.names)
+        return self.trees.explain(_matrix(rows, self.names), self.names)
 
     def to_files(self) -> dict[str, bytes]:
         return {"names.json": canonical_json(self.names), "trees.ubj": self.trees.to_bytes()}
@@ -77,3 +77,8 @@ class LambdaMart(Control):
             "lambdarank_pair_method": "mean",
             "lambdarank_num_pair_per_sample": 2,
         }
+
+
+def _matrix(rows: pl.DataFrame, names: Sequence[str]) -> Floats:
+    """XGBoost works in single precision, and refuses what would be infinite there."""
+    return feature_matrix(rows, names).clip(-1e37, 1e37)

@@ -161,7 +161,9 @@ def minio(folder: Path, port: int, password: str) -> Iterator[dict[str, str]]:
         "MINIO_ROOT_PASSWORD": password,
         **dict.fromkeys(("MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"), "off"),
     }
-    serve = [_program("minio"), "server", str(folder / "minio"), "--address", f"127.0.0.1:{port}"]
+    (data := folder / "minio").mkdir(parents=True, exist_ok=True)
+    data.chmod(0o700)  # it holds every user's key
+    serve = [_program("minio"), "server", str(data), "--address", f"127.0.0.1:{port}"]
     serve += ["--certs-dir", str(folder / "minio-certs")]
     with running(serve, folder / "minio.log", env, lambda: answers(f"{url}/minio/health/cluster")):
         yield {

@@ -81,3 +81,13 @@ def test_the_page_moves_a_team_to_a_second_server(monkeypatch):
             log_in(second["approver"])
             cli("approve", 2)
             assert "1 of the 2" in cli("promote", 2, status=3)["error"]
+
+
+def test_a_store_with_no_marks_is_guarded_after_a_run_that_changes_nothing(live, monkeypatch):
+    with closing(sqlite3.connect(".quorabust/registry.db")) as db:
+        db.execute("VACUUM INTO 'backup.db'")
+    cli(*RETRAIN, 1)
+    shutil.rmtree(".quorabust/store/named")
+    assert cli(*RETRAIN, 1)["state"] == "no_change"
+    monkeypatch.setenv("QUORABUST_REGISTRY_URL", "sqlite:///backup.db")
+    assert "is behind" in cli("gc", "--older-than", 0, status=3)["error"]

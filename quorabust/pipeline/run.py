@@ -20,7 +20,7 @@ from quorabust.registry import schema as t
 from quorabust.registry import views
 from quorabust.registry.alerts import AlertState, alert_if_stale, raise_alert
 from quorabust.registry.frozen import kind_of, kind_to_train
-from quorabust.registry.health import record_crash
+from quorabust.registry.health import SCHEDULED_FLOWS, record_crash
 from quorabust.registry.leases import Lease
 from quorabust.registry.life_cycle import ModelState
 from quorabust.registry.records import add, add_once, signature
@@ -147,5 +147,5 @@ def alerting(flow: str, settings: Settings) -> Iterator[datetime]:
 
 
 def _alert_of_failure(model: ModelState, flow: str, began: datetime) -> None:
-    step = model.step("status")
+    step = model.step("status") if flow in SCHEDULED_FLOWS else None
     raise_alert(model, "failed", began.isoformat(), f"{flow} failed", step=step, flow=flow)

@@ -15,9 +15,11 @@ _DELETIONS_PER_LOCK = 200
 
 
 def claim_store(db: Session, store: Store) -> None:
-    """Leave this registry's mark, so that `gc` can tell whose objects these are."""
-    if (key := _claim(db)) and store.size(key) is None:
-        store.write(key, b"")
+    """Leave marks by which `gc` can tell whose objects these are, and how far it has come."""
+    newest = db.scalar(sa.select(t.Version.digest).order_by(t.Version.id.desc()).limit(1))
+    for key in filter(None, (_claim(db), newest and NAMED + newest)):
+        if store.size(key) is None:
+            store.write(key, b"")
 
 
 def _claim(db: Session) -> str | None:

@@ -30,8 +30,8 @@ def refuse_to_replace_others_work(out: str, store: Store) -> None:
     with _existing(out) as found:
         if found and store.size(OUTPUTS + found.digest()) is None:
             raise InputError(
-                f"{out} exists, and is not as this flow wrote it, so it is not overwritten. Remove "
-                "it, or name another."
+                f"{out} exists, and is not as this flow wrote it, so it is not overwritten. Name "
+                "another, or remove it if nobody needs it."
             )
 
 

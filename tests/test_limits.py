@@ -78,7 +78,7 @@ INPUTS = {
     ),
     "a packed line of 1 GB": (lambda: [repeated(b"a" * 10**7, 100)], "200 times its size"),
     "20 GB packed": (lambda: [repeated(b"a,b,1\n" * 10**6, 3400)], "200 times its size"),
-    "a million labels": (many_labels, "1,000,000 distinct labels"),
+    "a million labels": (many_labels, "over 10,000 distinct labels"),
     "a repeated Parquet text": (one_text_in_every_parquet_row, "200 times its size"),
     "an endless line": (lambda: [write("rows.csv", "a" * 20_000_000)], "16,000,000 characters"),
 }

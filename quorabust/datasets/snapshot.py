@@ -64,6 +64,7 @@ def _read(source: Source, kind: Kind, settings: InputSettings) -> pl.DataFrame:
         if doubt := kind.own_decisions(batch, settings):
             raise InputError(doubt)
         parts.append(with_origin(kind.parse_rows(batch.cells), batch, _pin(source.name, settings)))
+        kind.label_type.require_few_enough(parts[-1]["label"], parts[-1]["source"])
     return pl.concat(parts, how="diagonal_relaxed")
 
 

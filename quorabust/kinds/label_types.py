@@ -71,10 +71,10 @@ class Names(YesOrNo):
         return dict(rows["label"].value_counts().sort("label").rows())
 
     def require_few_enough(self, labels: pl.Series, sources: pl.Series) -> None:
-        if (count := labels.drop_nulls().n_unique()) > MAX_LABELS:
+        if labels.drop_nulls().n_unique() > MAX_LABELS:
             raise InputError(
-                f"{', '.join(sources.unique().sort()[:5])}: {count:,} distinct labels; the limit "
-                f"is {MAX_LABELS:,}. If that is the wrong column, name another with --column."
+                f"{', '.join(sources.unique().sort()[:5])}: over {MAX_LABELS:,} distinct labels, "
+                "which is the limit. If that is the wrong column, name another with --column."
             )
 
     def positive_rate(self, rows: pl.DataFrame) -> None:

@@ -25,7 +25,10 @@ _TOO_INTRICATE = (
     f"The body has over {_MAX_STRUCTURE:,} keys, lists and objects. Send one flat list for each "
     "column."
 )
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+# Texts are passed over, and the search ends at the first mark too many.
+_TOO_MANY_MARKS = re.compile(
+    rb'(?:(?:"(?:[^"\\]++|\\.)*+"|[^":\[{]++)*+[:\[{]){%d}' % (_MAX_STRUCTURE + 1), re.DOTALL
+)
 
 
 def refusal(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
@@ -41,12 +44,10 @@ def is_loopback(host: str) -> bool:
 
 def _is_too_intricate(body: bytearray) -> bool:
     """Marks inside of texts don't count, but it is rarely necessary to find out which they are."""
-
-    def is_over(text: bytes | bytearray) -> bool:
-        return len(text) > _MAX_STRUCTURE and sum(map(text.count, b":[{")) > _MAX_STRUCTURE
-
+    if len(body) <= _MAX_STRUCTURE or sum(map(body.count, b":[{")) <= _MAX_STRUCTURE:
+        return False
     # In UTF-16, which Python would parse too, a character may look like a quote.
-    return is_over(body) and (b"\0" in body or is_over(_STRING.sub(b"", body)))
+    return b"\0" in body or _TOO_MANY_MARKS.match(body) is not None
 
 
 class Gatekeeper:

@@ -72,6 +72,7 @@ def test_format_2_keeps_its_evidence_its_deliveries_and_its_map_for_repeats(monk
     monkeypatch.setenv("QUORABUST_NAME", "traffic")
     status = cli("status")
     assert (status["live"], status["verified_labels"], len(status["held"])) == (2, 400, 1)
+    assert status["approval_rule"] == {"required": 1, "separate_approver": True}
     assert cli("show", 1)["stale"] == ["evidence"] and len(sheet()) == 400
     assert "repeats, corrected on traffic" in cli("show", 2)["calibration"]["method"]
     expected = pl.read_csv("scores-traffic.csv")

@@ -62,7 +62,9 @@ def test_a_deployed_run_stays_within_its_roots(live, deployed, tmp_path_factory,
     assert batch_score(["link.csv"], "out.csv").rows == 4000
 
 
-@pytest.mark.parametrize("content", ["TOKEN=hunter2\n", "user,hunter2\na,b\n", '{"hunter2": 1}\n'])
+@pytest.mark.parametrize(
+    "content", ["TOKEN=hunter2\n", "user,hunter2\na,b\n", "hunter2 qid:1 x\n", '{"hunter2": 1}\n']
+)
 def test_a_worker_quotes_no_file_that_is_not_data(live, deployed, content):
     for name in ("notes.txt", "notes.json"):
         for flow in (retrain, lambda sources: batch_score(sources, "out.csv")):

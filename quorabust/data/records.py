@@ -95,7 +95,7 @@ def delimited(source: Source, settings: InputSettings, is_header: IsHeader) -> I
     if not "".join(top).strip():
         return
     if letor.looks_like(top):
-        yield from letor.records(source.name, lambda: _lines(source, settings), settings.features)
+        yield from letor.records(source, lambda: _lines(source, settings), settings.features)
         return
     skipped = _header_index(
         [re.split(f"[{_DELIMITERS}]", line, maxsplit=MAX_COLUMNS) for line in top], is_header

@@ -99,8 +99,6 @@ def test_unknown_traffic_needs_labels_which_then_serve_every_later_run(challenge
     other = cli("recalibrate", "--labels", save(pairs(500, seed=1), "old.csv"), status=3)
     assert "unlike the current query mix" in other["message"]
 
-    # Most of these scores lie on a plateau, which only the free map can flatten. That takes more.
-    write("quorabust.toml", "[mix]\nrows_to_label = 1200\n")
     refit = cli("recalibrate", "--labels", save(filled(sheet(), COOKING), "labels.csv"))
     assert refit["triggers"] == ["query_mix"]
     release(3)

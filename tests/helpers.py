@@ -165,6 +165,12 @@ def serving(*words, **environment):
         yield client
 
 
+def wait_for(client, **expected):
+    services.wait_until(
+        lambda: client.get("/ready").json().items() >= expected.items(), str(expected), 15
+    )
+
+
 _SLEEPING_RUN = """
 from quorabust.core.settings import load_settings
 from quorabust.pipeline.run import finish, start

@@ -23,7 +23,7 @@ from quorabust.store.s3 import S3Store
 
 import services
 import stack
-from helpers import cli, log_decision, pairs, release, save, serving, word_vectors
+from helpers import cli, log_decision, pairs, release, save, serving, wait_for, word_vectors
 
 
 def through(url, port):
@@ -51,21 +51,16 @@ def test_a_server_whose_database_freezes_says_so_and_catches_up(new_database, mo
         cli("run", save(pairs()), "--candidate", "lexical", "--seed", version)
         release(version)
 
-    def wait_for(**expected):
-        services.wait_until(
-            lambda: client.get("/ready").json().items() >= expected.items(), str(expected), 20
-        )
-
     with (
         relay(sa.make_url(url).port) as link,
         serving(QUORABUST_REGISTRY_URL=through(url, link.port)) as client,
     ):
-        wait_for(status="ready", version=2)
+        wait_for(client, status="ready", version=2)
         link.flowing.clear()
         cli("rollback")
-        wait_for(status="degraded", version=2)
+        wait_for(client, status="degraded", version=2)
         link.flowing.set()
-        wait_for(status="ready", version=1)
+        wait_for(client, status="ready", version=1)
 
 
 @pytest.mark.slow

@@ -15,7 +15,6 @@ from quorabust.core.errors import InputError
 from quorabust.kinds.query import Query
 from quorabust.serving.batcher import Batcher
 
-import services
 from helpers import (
     PAIR,
     artifact_path,
@@ -29,6 +28,7 @@ from helpers import (
     serving,
     sheet,
     traffic,
+    wait_for,
     write,
 )
 from services import wait_until
@@ -41,12 +41,6 @@ ONE = {
 
 def body(rows):
     return rows.select(PAIR).to_dict(as_series=False)
-
-
-def wait_for(client, **expected):
-    services.wait_until(
-        lambda: client.get("/ready").json().items() >= expected.items(), str(expected), 15
-    )
 
 
 def test_a_response_is_pythons_and_can_be_traced_later(live):

@@ -2,8 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal
 
 from quorabust.api.prefect_server import prefect_api
 from quorabust.core.errors import Refused
@@ -14,12 +13,6 @@ if TYPE_CHECKING:
     from quorabust.results.outcome import Outcome
 
 FlowName = Literal["retrain", "check", "recalibrate", "evaluate"]
-_MODULES = {
-    "retrain": "quorabust.flows.retrain",
-    "check": "quorabust.flows.refit",
-    "recalibrate": "quorabust.flows.refit",
-    "evaluate": "quorabust.flows.release",
-}
 
 
 def launch(
@@ -28,7 +21,15 @@ def launch(
     def prepare() -> Callable[..., "Outcome"]:
         if inputs:
             _look_at(flow, settings, inputs)
-        return cast(Callable[..., "Outcome"], getattr(import_module(_MODULES[flow]), flow))
+        from quorabust.flows import refit, release, retrain
+
+        flows: dict[FlowName, Callable[..., Outcome]] = {
+            "retrain": retrain.retrain,
+            "check": refit.check,
+            "recalibrate": refit.recalibrate,
+            "evaluate": release.evaluate,
+        }
+        return flows[flow]
 
     caller = None
     try:
